@@ -1,0 +1,1 @@
+"""Mathematical functions, written once as expressions for every back end."""

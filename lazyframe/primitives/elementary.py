@@ -1,0 +1,224 @@
+"""Roots, powers, exponentials, logarithms, and the circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyframe.dtypes import FLOATING, INEXACT, NUMERIC, Array
+from lazyframe.kernel.math import formats
+from lazyframe.primitives.arithmetic import bitwise_and, nonzero
+from lazyframe.primitives.elementwise import Elementwise, Term, equal
+
+sqrt = Elementwise(
+    "sqrt",
+    INEXACT,
+    np.sqrt,
+    emit=formats.sqrt,
+    partials=lambda result, x: (0.5 / result,),
+)
+cbrt = Elementwise(
+    "cbrt",
+    FLOATING,
+    np.cbrt,
+    emit=None,
+    tangent=lambda result, x, dx: dx / (3 * result * result),
+)
+hypot = Elementwise(
+    "hypot",
+    FLOATING,
+    np.hypot,
+    emit=None,
+    partials=lambda result, a, b: (a / nonzero(result), b / nonzero(result)),
+)
+
+
+def _power(a: Array, b: Array) -> Any:
+    """NumPy takes a square root for a lone 0.5, which is wrong at -0 and at minus infinity."""
+    result = np.power(a, b)
+    if a.dtype in FLOATING and b.size and b.flat[0] == 0.5:
+        return np.where((b == 0.5) & ((a == 0) | np.isinf(a)), np.abs(a), result)
+    return result
+
+
+def _power_partials(result: Term, a: Term, b: Term) -> tuple[Term, Term]:
+    """At a base of zero, `a ** 0` is flat in `a`, and `0 ** b` is flat in `b`."""
+    base = bitwise_and.of(equal.of(b, 0), equal.of(a, 0)).choose(1, a)
+    return b * power.of(base, b - 1), result * log.of(nonzero(a))
+
+
+power: Elementwise = Elementwise(
+    "power",
+    NUMERIC,
+    _power,
+    emit=None,
+    partials=_power_partials,
+)
+
+exp = Elementwise(
+    "exp",
+    INEXACT,
+    np.exp,
+    emit=None,
+    partials=lambda result, x: (result,),
+)
+exp2 = Elementwise(
+    "exp2",
+    INEXACT,
+    np.exp2,
+    emit=None,
+    partials=lambda result, x: (result * math.log(2),),
+)
+expm1 = Elementwise(
+    "expm1",
+    INEXACT,
+    np.expm1,
+    emit=None,
+    partials=lambda result, x: (exp.of(x),),
+)
+log: Elementwise = Elementwise(
+    "log",
+    INEXACT,
+    np.log,
+    emit=None,
+    tangent=lambda result, x, dx: dx / x,
+)
+log2 = Elementwise(
+    "log2",
+    INEXACT,
+    np.log2,
+    emit=None,
+    tangent=lambda result, x, dx: dx / (x * math.log(2)),
+)
+log10 = Elementwise(
+    "log10",
+    INEXACT,
+    np.log10,
+    emit=None,
+    partials=lambda result, x: (math.log10(math.e) / x,),
+)
+log1p = Elementwise(
+    "log1p",
+    INEXACT,
+    np.log1p,
+    emit=None,
+    tangent=lambda result, x, dx: dx / (1 + x),
+)
+
+
+def _share(x: Term, total: Term) -> Term:
+    """Return `exp(x - total)`, which is 1 where both are the same infinity."""
+    return exp.of(equal.of(x, total).choose(0, x - total))
+
+
+logaddexp = Elementwise(
+    "logaddexp",
+    FLOATING,
+    np.logaddexp,
+    emit=None,
+    partials=lambda result, a, b: (_share(a, result), _share(b, result)),
+)
+
+sin: Elementwise = Elementwise(
+    "sin",
+    INEXACT,
+    np.sin,
+    emit=None,
+    partials=lambda result, x: (cos.of(x),),
+)
+cos: Elementwise = Elementwise(
+    "cos",
+    INEXACT,
+    np.cos,
+    emit=None,
+    partials=lambda result, x: (-sin.of(x),),
+)
+tan = Elementwise(
+    "tan",
+    INEXACT,
+    np.tan,
+    emit=None,
+    partials=lambda result, x: (1 + result * result,),
+)
+asin = Elementwise(
+    "asin",
+    INEXACT,
+    np.arcsin,
+    emit=None,
+    tangent=lambda result, x, dx: dx / sqrt.of((1 - x) * (1 + x)),
+)
+acos = Elementwise(
+    "acos",
+    INEXACT,
+    np.arccos,
+    emit=None,
+    tangent=lambda result, x, dx: -dx / sqrt.of((1 - x) * (1 + x)),
+)
+atan = Elementwise(
+    "atan",
+    INEXACT,
+    np.arctan,
+    emit=None,
+    tangent=lambda result, x, dx: dx / (1 + x * x),
+)
+
+
+def _atan2_partials(result: Term, y: Term, x: Term) -> tuple[Term, Term]:
+    radius = hypot.of(y, x)  # its square could overflow
+    return x / radius / radius, -y / radius / radius
+
+
+atan2 = Elementwise(
+    "atan2",
+    FLOATING,
+    np.arctan2,
+    emit=None,
+    partials=_atan2_partials,
+)
+
+sinh: Elementwise = Elementwise(
+    "sinh",
+    INEXACT,
+    np.sinh,
+    emit=None,
+    partials=lambda result, x: (cosh.of(x),),
+)
+cosh: Elementwise = Elementwise(
+    "cosh",
+    INEXACT,
+    np.cosh,
+    emit=None,
+    partials=lambda result, x: (sinh.of(x),),
+)
+tanh = Elementwise(
+    "tanh",
+    INEXACT,
+    np.tanh,
+    emit=None,
+    partials=lambda result, x: (1 - result * result,),
+)
+asinh = Elementwise(
+    "asinh",
+    INEXACT,
+    np.arcsinh,
+    emit=None,
+    tangent=lambda result, x, dx: (
+        dx / (hypot.of(x, 1) if x.dtype in FLOATING else sqrt.of(1 + x * x))
+    ),
+)
+acosh = Elementwise(
+    "acosh",
+    INEXACT,
+    np.arccosh,
+    emit=None,
+    tangent=lambda result, x, dx: dx / (sqrt.of(x - 1) * sqrt.of(x + 1)),
+)
+atanh = Elementwise(
+    "atanh",
+    INEXACT,
+    np.arctanh,
+    emit=None,
+    tangent=lambda result, x, dx: dx / ((1 - x) * (1 + x)),
+)
