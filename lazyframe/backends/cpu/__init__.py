@@ -1,0 +1,1 @@
+"""The back end that generates machine code for this CPU with LLVM."""

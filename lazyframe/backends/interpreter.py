@@ -1,0 +1,55 @@
+"""The back end that runs each primitive's NumPy reference. It is the oracle for the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyframe.backends import Executable, memory
+from lazyframe.dtypes import Array
+from lazyframe.graph import BUNDLE, DATA, Graph, Node
+from lazyframe.primitives.base import Patch
+
+
+def compile(graph: Graph) -> Executable:
+    constants = {node: node.value for node in graph.nodes if node.op is DATA}
+    steps = [node for node in graph.nodes[len(graph.inputs) :] if node.op is not DATA]
+
+    def executable(*arrays: Array) -> list[Array]:
+        return run(steps, constants | dict(zip(graph.inputs, arrays, strict=True)), graph.outputs)
+
+    return executable
+
+
+def run(steps: Sequence[Node], values: dict[Node, Any], outputs: Sequence[Node]) -> list[Any]:
+    """Compute `steps` in order, from `values` for the rest. Each output owns its memory."""
+    last_reader: dict[Node, Node | None] = {x: node for node in steps for x in node.inputs}
+    last_reader.update(dict.fromkeys(outputs))
+    with np.errstate(all="ignore"):
+        for node in steps:
+            op: Any = node.op
+            arrays = [values[x] for x in node.inputs]
+            for x in node.inputs:
+                if last_reader[x] is node:
+                    values.pop(x, None)
+            if isinstance(op, Patch) and _is_spare(arrays, 0):
+                op.patch(*arrays)
+                values[node] = arrays[0]
+            elif node.dtype is BUNDLE:
+                values[node] = tuple(map(np.asarray, op.reference(*arrays)))
+            else:
+                values[node] = np.asarray(op.reference(*arrays))
+            del arrays
+    results = [values[node] for node in outputs]
+    values.clear()
+    for number, node in enumerate(outputs):
+        if node.dtype is not BUNDLE and not _is_spare(results, number):
+            results[number] = memory.copy(results[number])
+    return results
+
+
+def _is_spare(arrays: list[Array], number: int) -> bool:
+    """Whether nothing but this list can reach an array's memory."""
+    return not memory.references(arrays, number) and memory.owns_memory(arrays[number])

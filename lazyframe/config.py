@@ -1,0 +1,27 @@
+"""Settings, read from the environment."""
+
+import os
+from pathlib import Path
+
+
+def cache_dir() -> Path:
+    """Return the folder for compiled code: `LAZYFRAME_CACHE_DIR`, or the user's cache."""
+    import platformdirs
+
+    return Path(os.environ.get("LAZYFRAME_CACHE_DIR") or platformdirs.user_cache_dir("lazyframe"))
+
+
+def num_threads() -> int:
+    """Return `LAZYFRAME_NUM_THREADS`, or the number of cores that this process may use."""
+    if text := os.environ.get("LAZYFRAME_NUM_THREADS"):
+        if not text.isdecimal() or int(text) < 1:
+            raise ValueError(f"LAZYFRAME_NUM_THREADS must be a positive integer, not {text!r}")
+        return int(text)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def tier() -> str:
+    """Return what runs uncompiled code: `LAZYFRAME_TIER`, which names a back end, or "auto"."""
+    return os.environ.get("LAZYFRAME_TIER") or "auto"

@@ -1,0 +1,56 @@
+"""The library's exceptions, which point at the user's line and say what to do."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import FrameType
+
+_ROOT = os.path.dirname(os.path.dirname(__file__))
+LIBRARY_FOLDERS = tuple(os.path.join(_ROOT, name, "") for name in ("lazyframe", "optim"))
+
+
+def user_line() -> str:
+    """Return `file:line: source` for the innermost caller outside the library."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+        frame = frame.f_back
+    if frame is None:
+        return ""
+    path, number = frame.f_code.co_filename, frame.f_lineno
+    return f"{os.path.basename(path)}:{number}: {linecache.getline(path, number).strip()}"
+
+
+class LazyframeError(Exception):
+    """A problem, the call that had it, the user's line and a remedy."""
+
+    def __init__(self, problem: str, *, remedy: str = "", call: str = "") -> None:
+        super().__init__(problem)
+        self.call = call
+        self.line = user_line()
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        head = f"{self.call}: {self.args[0]}" if self.call else self.args[0]
+        return "\n  ".join(part for part in (head, self.line, self.remedy) if part)
+
+
+class ShapeError(LazyframeError, ValueError):
+    """The operands' shapes do not suit the operation."""
+
+
+class DTypeError(LazyframeError, TypeError):
+    """The operands' dtypes do not suit the operation."""
+
+
+class TraceError(LazyframeError, TypeError):
+    """Traced code did something that a graph cannot record, such as asking for a value."""
+
+
+class DeviceError(LazyframeError, RuntimeError):
+    """A device is missing, or an operation mixes two."""
+
+
+class GraphError(LazyframeError, ValueError):
+    """A graph is not well formed."""

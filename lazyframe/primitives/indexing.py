@@ -1,0 +1,124 @@
+"""Reads and writes at positions that depend on data.
+
+Both take int64 `offsets` into the flattened array, and at each one a window of elements. The
+caller has made the offsets safe: nothing here checks them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazyframe.dtypes import COMPLEX, INT64, Array
+from lazyframe.errors import DTypeError, ShapeError
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel.index import Index, ravel
+from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Primitive, Tangents
+from lazyframe.primitives.elementwise import Term, equal
+from lazyframe.primitives.reductions import SUM, Reduction
+from lazyframe.primitives.sources import Iota, literal
+from lazyframe.primitives.views import reshape, zeros
+from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
+
+
+def _windows(x: Array, window: Layout) -> Array:
+    """Return a view of C-ordered `x` with the window at each offset. Only some lie inside `x`."""
+    strides = [stride * x.itemsize for stride in (1, *window.strides)]
+    bits = x.reshape(-1).view(f"V{x.itemsize}")  # `as_strided` knows only NumPy's own dtypes
+    return np.lib.stride_tricks.as_strided(bits, (x.size, *window.shape), strides).view(x.dtype)
+
+
+def _picked_shape(window: Layout, offsets: Node) -> Shape:
+    if offsets.dtype != INT64 or window.offset:
+        raise DTypeError("it needs int64 offsets, and a window that starts at them")
+    return offsets.shape + window.shape
+
+
+@dataclass(frozen=True, slots=True)
+class Gather(Pointwise):
+    """The window at each offset: `result[i, j] = x.flat[offsets[i] + window[j]]`."""
+
+    window: Layout
+
+    def infer(self, x: Node, offsets: Node) -> ArrayType:
+        return ArrayType(_picked_shape(self.window, offsets), x.dtype)
+
+    def reference(self, x: Array, offsets: Array) -> Array:
+        if not self.window.size:
+            return np.empty(offsets.shape + self.window.shape, x.dtype)
+        return np.asarray(_windows(np.ascontiguousarray(x), self.window)[np.asarray(offsets)])
+
+    def lower(self, at: Index, result: Operand, x: Operand, offsets: Operand) -> Any:
+        which, inside = at.unravelled((math.prod(offsets.shape), self.window.size))
+        return x.gather(inside.through(self.window), offsets[which])
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0] and self(tangents[0], primals[1])
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        x, offsets = inputs
+        return Scatter(self.window, SUM)(zeros(*x.type), offsets, cotangent), None
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter(Patch):
+    """The first input with values put into an injective window at each offset, in order.
+
+    With a `kind`, each value is combined with what is there. Without, the last one stays.
+    """
+
+    window: Layout
+    kind: Reduction | None = None
+
+    def infer(self, x: Node, offsets: Node, value: Node) -> ArrayType:
+        shape = _picked_shape(self.window, offsets)
+        if value.dtype != x.dtype or broadcast_shapes(value.shape, shape) != shape:
+            raise ShapeError(f"{value.type} does not fit into {ArrayType(shape, x.dtype)}")
+        return x.type
+
+    def patch(self, x: Array, offsets: Array, value: Array) -> None:
+        if not self.window.size:
+            return
+        if self.kind is None:
+            _windows(x, self.window)[np.asarray(offsets)] = value
+            return
+        inside = sum(np.ix_(*(np.arange(size) * stride for size, stride in self.window.axes())))
+        places = np.add.outer(offsets, inside)
+        flat_values = np.broadcast_to(value, np.shape(places)).reshape(-1)
+        self.kind.ufunc.at(x.reshape(-1), places.reshape(-1), flat_values)
+
+    def is_native(self, node: Node) -> bool:
+        return node.dtype not in COMPLEX or self.kind in (None, SUM)
+
+    def build(self, nest: Nest, offsets: Operand, value: Operand) -> None:
+        which, inside = nest.loops(offsets.shape, ordered=True), nest.loops(self.window.shape)
+        shape = offsets.shape + self.window.shape
+        new = value[ravel(which + inside, shape).through(contiguous(value.shape).broadcast(shape))]
+        at = ravel(inside, self.window.shape).through(self.window)
+        shift = offsets[ravel(which, offsets.shape)]
+        if self.kind:
+            new = self.kind.op.element(value.dtype, nest.result.gather(at, shift), new)
+        nest.store(at, new, shift)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Any:
+        if self.kind not in (None, SUM):
+            return Primitive.jvp(self, result, primals, tangents)
+        base, _, value = tangents
+        return self(base or zeros(*result.type), primals[1], value or literal(0, result.dtype))
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        offsets = inputs[1]
+        gather = Gather(self.window)
+        picked = gather(cotangent, offsets)
+        if self.kind:
+            return cotangent if linear[0] else None, None, picked if linear[2] else None
+        if offsets.size > 1:  # of the values for one place, only the last had an effect
+            writers = reshape(Iota(picked.size)(), picked.shape)
+            last = gather(self(zeros(cotangent.shape, INT64), offsets, writers), offsets)
+            picked = Term(equal(last, writers)).choose(Term(picked), 0).node
+        around = self(cotangent, offsets, literal(0, cotangent.dtype))
+        return around if linear[0] else None, None, picked if linear[2] else None

@@ -1,0 +1,84 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazyframe.dtypes import COMPLEX, HALF, Array, widened
+from lazyframe.errors import DTypeError, ShapeError
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel import values
+from lazyframe.kernel.expr import fold
+from lazyframe.kernel.index import Index, ravel
+from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
+from lazyframe.primitives.elementwise import add, cast, multiply
+from lazyframe.primitives.reductions import SUM
+from lazyframe.primitives.views import permute, reshape
+from lazyframe.shapes import broadcast_shapes, contiguous
+
+
+@dataclass(frozen=True, slots=True)
+class MatMul(Primitive):
+    """The products of two stacks of matrices, whose leading axes broadcast."""
+
+    def infer(self, a: Node, b: Node) -> ArrayType:
+        if a.dtype != b.dtype or a.dtype in HALF:
+            raise DTypeError("it needs one dtype, of single precision or more")
+        if a.shape[-1] != b.shape[-2]:
+            swapped = a.shape[-1] == b.shape[-1]
+            remedy = "Transpose the second with .mT." if swapped else "Make them equal."
+            raise ShapeError(
+                f"{a.shape[-1]} columns do not match {b.shape[-2]} rows", remedy=remedy
+            )
+        stack = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return ArrayType((*stack, a.shape[-2], b.shape[-1]), a.dtype)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        product: Array = np.matmul(a, b)
+        return product
+
+    def is_native(self, node: Node) -> bool:
+        return node.dtype not in COMPLEX
+
+    def build(self, nest: Nest, a: Operand, b: Operand) -> None:
+        shape = nest.result.shape
+        *stack, row, column, inner = nest.loops((*shape, a.shape[-1]))
+
+        def element(x: Operand, *at: Index) -> values.Value:
+            layout = contiguous(x.shape).broadcast(shape[:-2] + x.shape[-2:])
+            value: values.Value = x[ravel([*stack, *at], layout.shape).through(layout)]
+            return value
+
+        term = multiply.element(a.dtype, element(a, row, inner), element(b, inner, column))
+        result = values.each(lambda part: fold(SUM, inner.axes, part), term)
+        nest.store(ravel([*stack, row, column], shape), result)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        left = tangents[0] and self(tangents[0], primals[1])
+        right = tangents[1] and self(primals[0], tangents[1])
+        return add(left, right) if left and right else left or right
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        a, b = inputs
+        if linear[0]:
+            return self(cotangent, transposed(b)), None
+        return None, self(transposed(a), cotangent)
+
+
+def transposed(x: Node) -> Node:
+    return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """Multiply matrices of one dtype. Half precision is summed in float32, and rounded once."""
+    dtype = a.dtype
+    a, b = cast(a, widened(dtype)), cast(b, widened(dtype))
+    if a.ndim > 2 and b.ndim == 2 and a.shape[-1] == b.shape[0]:
+        # As one tall product, the gradient of `b` needs no matrix for each member of the stack.
+        rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+        return cast(reshape(MatMul()(rows, b), (*a.shape[:-1], b.shape[1])), dtype)
+    return cast(MatMul()(a, b), dtype)

@@ -1,0 +1,235 @@
+"""Combining the elements along axes: totals and running totals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, HALF, Array, DType
+from lazyframe.errors import DTypeError, ShapeError
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel import values
+from lazyframe.kernel.expr import Expr, Monoid, fold
+from lazyframe.kernel.index import Index, ravel
+from lazyframe.primitives.arithmetic import bitwise_and, bitwise_or, bitwise_xor, maximum, minimum
+from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
+from lazyframe.primitives.elementwise import Elementwise, Term, add, cast, equal, multiply
+from lazyframe.primitives.sources import literal
+from lazyframe.primitives.views import (
+    Update,
+    broadcast_to,
+    concatenate,
+    permute,
+    reshape,
+    slice_axis,
+    view,
+    zeros,
+)
+from lazyframe.shapes import Layout, Shape, contiguous
+
+
+@dataclass(frozen=True, repr=False)
+class Reduction(Monoid):
+    """A monoid, with the elementwise primitive that it repeats."""
+
+    op: Elementwise
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        found: np.ufunc = getattr(np, self.op.name)
+        return found
+
+
+def _reduction(name: str, op: Elementwise, identity: Callable[[DType], float]) -> Reduction:
+    def combine(a: Expr, b: Expr) -> Expr:
+        result = op.element(a.dtype, a, b)
+        assert isinstance(result, Expr)
+        return result
+
+    return Reduction(name, combine, identity, op)
+
+
+def _limits(dtype: DType) -> tuple[float, float]:
+    if dtype in FLOATING:
+        return -math.inf, math.inf
+    return (False, True) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+# On bools, SUM is "any" and PRODUCT is "all".
+SUM = _reduction("sum", add, lambda dtype: 0)
+PRODUCT = _reduction("product", multiply, lambda dtype: 1)
+MAX = _reduction("max", maximum, lambda dtype: _limits(dtype)[0])
+MIN = _reduction("min", minimum, lambda dtype: _limits(dtype)[1])
+AND = _reduction("and", bitwise_and, lambda dtype: (~np.zeros((), dtype)).item())
+OR = _reduction("or", bitwise_or, lambda dtype: 0)
+XOR = _reduction("xor", bitwise_xor, lambda dtype: 0)
+
+
+def _check_dtype(kind: Reduction, x: Node) -> None:
+    if x.dtype in HALF or x.dtype not in kind.op.accepts:
+        raise DTypeError(f"there is no {kind} of this dtype", remedy="Convert with astype.")
+
+
+def _folded(kind: Reduction, over: Sequence[Index], x: values.Value, running: bool) -> values.Value:
+    axes = [axis for index in over for axis in index.axes]
+    return values.each(lambda part: fold(kind, axes, part, running=running), x)
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Primitive):
+    """Combine along sorted axes, which the result lacks. Half precision must be widened first."""
+
+    kind: Reduction
+    axes: tuple[int, ...]
+
+    def infer(self, x: Node) -> ArrayType:
+        _check_dtype(self.kind, x)
+        if self.kind in (MAX, MIN) and any(x.shape[axis] == 0 for axis in self.axes):
+            raise ShapeError(f"an axis of size zero has no {self.kind}")
+        return ArrayType(tuple(n for i, n in enumerate(x.shape) if i not in self.axes), x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        result: Array = self.kind.ufunc.reduce(x, self.axes, x.dtype)
+        return result
+
+    def is_native(self, node: Node) -> bool:
+        return node.dtype not in COMPLEX or self.kind is SUM
+
+    def build(self, nest: Nest, x: Operand) -> None:
+        at = nest.loops(x.shape)
+        kept = [index for axis, index in enumerate(at) if axis not in self.axes]
+        total = _folded(self.kind, [at[axis] for axis in self.axes], x[ravel(at, x.shape)], False)
+        nest.store(ravel(kept, nest.result.shape), total)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        (x,), (tangent,) = primals, tangents
+        assert tangent
+        if self.kind is SUM:
+            return self(tangent)
+        if self.kind is PRODUCT:
+            return self._product_tangent(result, x, tangent)
+        wins = equal(x, self._restored(result, x.shape))
+        share = Term(total(Term(wins).choose(Term(tangent), 0).node, self.axes))
+        return (share / Term(total(cast(wins, x.dtype), self.axes))).node
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        return (broadcast_to(self._restored(cotangent, inputs[0].shape), inputs[0].shape),)
+
+    def _restored(self, result: Node, shape: Shape) -> Node:
+        return reshape(result, tuple(1 if i in self.axes else n for i, n in enumerate(shape)))
+
+    def _product_tangent(self, result: Node, x: Node, tangent: Node) -> Node | None:
+        # A tree of multiplications, since dividing the product by each factor fails at zeros.
+        if not x.size:
+            return None
+        order = [*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes)]
+        shape = (x.size // result.size, *result.shape)
+        dual = [reshape(permute(node, order), shape) for node in (x, tangent)]
+        while (count := dual[0].shape[0]) > 1:
+            cuts = slice(count // 2), slice(count // 2, count // 2 * 2), slice(count // 2 * 2, None)
+            first, second, odd = ([slice_axis(node, 0, cut) for node in dual] for cut in cuts)
+            dual = _combine_duals(multiply, first, second)
+            if count % 2:
+                dual = [concatenate(pair, 0) for pair in zip(dual, odd, strict=True)]
+        return reshape(dual[1], result.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Accumulate(Primitive):
+    """The running total along one axis, in NumPy's order."""
+
+    kind: Reduction
+    axis: int
+
+    def infer(self, x: Node) -> ArrayType:
+        _check_dtype(self.kind, x)
+        return x.type
+
+    def reference(self, x: Array) -> Array:
+        return self.kind.ufunc.accumulate(x, self.axis, x.dtype)
+
+    def is_native(self, node: Node) -> bool:
+        return node.dtype not in COMPLEX or self.kind is SUM
+
+    def build(self, nest: Nest, x: Operand) -> None:
+        at = [nest.loops((n,), ordered=i == self.axis)[0] for i, n in enumerate(x.shape)]
+        place = ravel(at, x.shape)
+        nest.store(place, _folded(self.kind, [at[self.axis]], x[place], True))
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        (x,), (tangent,) = primals, tangents
+        assert tangent
+        if self.kind is SUM:
+            return self(tangent)
+        # Doubling the reach of each element takes a logarithmic number of elementwise steps.
+        dual, reach = [x, tangent], 1
+        while reach < x.shape[self.axis]:
+            early, late = (
+                [slice_axis(node, self.axis, cut) for node in dual]
+                for cut in (slice(-reach), slice(reach, None))
+            )
+            update = Update(contiguous(x.shape).sliced(self.axis, slice(reach, None)))
+            dual = list(map(update, dual, _combine_duals(self.kind.op, early, late)))
+            reach *= 2
+        return dual[1]
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        backwards = slice(None, None, -1)
+        return (
+            slice_axis(self(slice_axis(cotangent, self.axis, backwards)), self.axis, backwards),
+        )
+
+
+def _combine_duals(op: Elementwise, a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
+    """Apply `op` to two pairs of a value and its tangent."""
+    result = op(a[0], b[0])
+    tangent = op.jvp(result, (a[0], b[0]), (a[1], b[1]))
+    assert tangent
+    return [result, tangent]
+
+
+def reduce(kind: Reduction, x: Node, axes: Sequence[int]) -> Node:
+    """Combine along axes. Half precision is combined in float32, and rounded once."""
+    if not axes:
+        return x
+    wide = cast(x, np.dtype(np.float32)) if x.dtype in HALF else x
+    return cast(Reduce(kind, tuple(sorted(axes)))(wide), x.dtype)
+
+
+def total(x: Node, axes: Sequence[int]) -> Node:
+    return reduce(SUM, x, axes)
+
+
+def unbroadcast(x: Node, shape: Shape) -> Node:
+    """Sum over the axes that broadcasting from `shape` added or stretched."""
+    if x.shape == shape:
+        return x
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    return reshape(total(x, [i for i, n in enumerate(padded) if n != x.shape[i]]), shape)
+
+
+def unview(x: Node, layout: Layout, shape: Shape) -> Node:
+    """Return an array of `shape` in which each element is the sum of those of `x` that view it."""
+    if not x.size:
+        return zeros(shape, x.dtype)
+    repeated = [i for i, (size, stride) in enumerate(layout.axes()) if size > 1 and not stride]
+    x, layout = total(x, repeated), layout.permuted([i for i in range(x.ndim) if i not in repeated])
+    if not layout.is_injective:  # overlapping windows: add up the shortest axis, place by place
+        axis = min((i for i, n in enumerate(x.shape) if n > 1), key=x.shape.__getitem__)
+        result = literal(0, x.dtype)
+        for part in (slice(i, i + 1) for i in range(x.shape[axis])):
+            result = add(
+                result, unview(slice_axis(x, axis, part), layout.sliced(axis, part), shape)
+            )
+        return result
+    if x.size < math.prod(shape):
+        return Update(layout)(zeros(shape, x.dtype), x)
+    # The layout is a permutation, so sorting its strides undoes it.
+    inverse = contiguous(x.shape)
+    for axis, stride in enumerate(layout.strides):
+        inverse = inverse.sliced(axis, slice(None, None, -1 if stride < 0 else 1))
+    order = sorted(range(x.ndim), key=lambda axis: -abs(layout.strides[axis]))
+    return reshape(view(x, inverse.permuted(order)), shape)

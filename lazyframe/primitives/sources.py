@@ -1,0 +1,108 @@
+"""Primitives that make values from nothing, or hand on one that exists."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazyframe.dtypes import INT64, Array, DType
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel import values
+from lazyframe.kernel.expr import Expr, position
+from lazyframe.kernel.index import Index
+from lazyframe.primitives.base import Host, Operand, Pointwise, Tangents
+
+
+@dataclass(frozen=True, slots=True)
+class Literal(Pointwise):
+    """A number that is part of the program. Its bytes keep the two zeros and the NaNs apart."""
+
+    bits: bytes
+    dtype: DType
+
+    def attributes(self) -> str:
+        value = self.reference()
+        return f"{value.item()!r}" if value == value else f"nan 0x{self.bits.hex()}"
+
+    def infer(self) -> ArrayType:
+        return ArrayType((), self.dtype)
+
+    def reference(self) -> Array:
+        return np.ndarray((), self.dtype, self.bits)
+
+    def lower(self, at: Index, result: Operand) -> values.Value:
+        return values.number(self.reference().item(), self.dtype)
+
+
+def literal(value: Any, dtype: DType) -> Node:
+    """Return a number as a 0-d node. An integer that does not fit raises `OverflowError`."""
+    return Node(Literal(np.array(value, dtype).tobytes(), dtype), (), (), dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Iota(Pointwise):
+    """The integers from 0 up to `size`."""
+
+    size: int
+
+    def infer(self) -> ArrayType:
+        return ArrayType((self.size,), INT64)
+
+    def reference(self) -> Array:
+        return np.arange(self.size, dtype=INT64)
+
+    def lower(self, at: Index, result: Operand) -> Expr:
+        return position(at)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity(Pointwise):
+    """The same value as another node, which a transform can tell from the original."""
+
+    def infer(self, x: Node) -> ArrayType:
+        return x.type
+
+    def reference(self, x: Array) -> Array:
+        return x
+
+    def lower(self, at: Index, result: Operand, x: Operand) -> Any:
+        return x[at]
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0]
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        return (cotangent,)
+
+
+@dataclass(frozen=True, slots=True)
+class StopGradient(Identity):
+    """The same value, as a constant to every derivative."""
+
+    def __call__(self, *inputs: Node) -> Node:
+        node = Identity.__call__(self, *inputs)
+        node.scopes = frozenset(scope for scope in node.scopes if scope.is_abstract)
+        return node
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> None:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Pick(Host):
+    """One result of a primitive that has several."""
+
+    number: int
+    type: ArrayType
+
+    def infer(self, bundle: Node) -> ArrayType:
+        return self.type
+
+    def reference(self, bundle: Sequence[Array]) -> Array:
+        return bundle[self.number]
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Sequence[Any]) -> Any:
+        return tangents[0][self.number]

@@ -1,0 +1,138 @@
+"""Strided reads and writes. Every slice, transpose, reshape and broadcast is one of these two."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lazyframe.dtypes import Array, DType
+from lazyframe.errors import ShapeError
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel.index import Index, ravel
+from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
+from lazyframe.primitives.sources import literal
+from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
+
+
+def strided(array: Array, layout: Layout) -> Array:
+    """Return a NumPy view of a C-ordered array."""
+    if not layout.size:
+        return np.empty(layout.shape, array.dtype)
+    width = array.itemsize
+    strides = [stride * width for stride in layout.strides]
+    return np.ndarray(layout.shape, array.dtype, array, layout.offset * width, strides)
+
+
+def _check_inside(layout: Layout, x: Node) -> None:
+    lowest, highest = layout.span
+    if (lowest < 0 or highest >= x.size) and layout.size:
+        raise ShapeError(f"{layout} reaches outside the array")
+
+
+def _describe(layout: Layout) -> str:
+    return f"shape={layout.shape}, strides={layout.strides}, offset={layout.offset}"
+
+
+@dataclass(frozen=True, slots=True)
+class View(Pointwise):
+    """The elements that a layout picks from the flattened input."""
+
+    layout: Layout
+    moves_elements: ClassVar[bool] = True
+
+    def attributes(self) -> str:
+        return _describe(self.layout)
+
+    def infer(self, x: Node) -> ArrayType:
+        _check_inside(self.layout, x)
+        return ArrayType(self.layout.shape, x.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return strided(np.ascontiguousarray(x), self.layout)
+
+    def lower(self, at: Index, result: Operand, x: Operand) -> Any:
+        return x[at.through(self.layout)]
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0] and self(tangents[0])
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        from lazyframe.primitives.reductions import unview  # its sums are built on views
+
+        return (unview(cotangent, self.layout, inputs[0].shape),)
+
+
+@dataclass(frozen=True, slots=True)
+class Update(Patch):
+    """The first input, with the second broadcast into the places of an injective layout."""
+
+    layout: Layout
+    moves_elements: ClassVar[bool] = True
+
+    def attributes(self) -> str:
+        return _describe(self.layout)
+
+    def infer(self, x: Node, value: Node) -> ArrayType:
+        _check_inside(self.layout, x)
+        shape = self.layout.shape
+        if value.dtype != x.dtype or broadcast_shapes(value.shape, shape) != shape:
+            raise ShapeError(f"{value.type} does not fit into {ArrayType(shape, x.dtype)}")
+        return x.type
+
+    def patch(self, x: Array, value: Array) -> None:
+        strided(x, self.layout)[...] = value
+
+    def build(self, nest: Nest, value: Operand) -> None:
+        shape = self.layout.shape
+        at = ravel(nest.loops(shape), shape)
+        source = at.through(contiguous(value.shape).broadcast(shape))
+        nest.store(at.through(self.layout), value[source])
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        base, value = tangents
+        return self(base or zeros(*result.type), value or literal(0, result.dtype))
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        around = self(cotangent, literal(0, cotangent.dtype)) if linear[0] else None
+        return around, view(cotangent, self.layout) if linear[1] else None
+
+
+def view(x: Node, layout: Layout) -> Node:
+    return x if layout == contiguous(x.shape) else View(layout)(x)
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    if math.prod(shape) != x.size:
+        raise ShapeError(f"cannot reshape {x.type} into {shape}")
+    return view(x, contiguous(shape))
+
+
+def permute(x: Node, order: Sequence[int]) -> Node:
+    return view(x, contiguous(x.shape).permuted(order))
+
+
+def slice_axis(x: Node, axis: int, part: slice) -> Node:
+    return view(x, contiguous(x.shape).sliced(axis, part))
+
+
+def broadcast_to(x: Node, shape: Shape) -> Node:
+    return x if x.shape == shape else view(x, contiguous(x.shape).broadcast(shape))
+
+
+def zeros(shape: Shape, dtype: DType) -> Node:
+    return broadcast_to(literal(0, dtype), shape)
+
+
+def concatenate(parts: Sequence[Node], axis: int) -> Node:
+    """Join nodes that agree in dtype and in all other axes."""
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    result, start = zeros(tuple(shape), parts[0].dtype), 0
+    for part in parts:
+        place = slice(start, start := start + part.shape[axis])
+        result = Update(contiguous(result.shape).sliced(axis, place))(result, part)
+    return result

@@ -1,0 +1,6 @@
+"""Evaluating the nodes that uncompiled code records."""
+
+from lazyframe.runtime.evaluation import compute, require_concrete, value_of
+from lazyframe.runtime.pending import note_array, note_node
+
+__all__ = ["compute", "note_array", "note_node", "require_concrete", "value_of"]

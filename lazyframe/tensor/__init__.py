@@ -1,0 +1,1 @@
+"""The mutable face of the graph."""

@@ -1,0 +1,102 @@
+"""Reading and writing tensors. All mutation is here: a write puts a new node into the base."""
+
+from __future__ import annotations
+
+from lazyframe import runtime
+from lazyframe.backends import memory
+from lazyframe.dtypes import Array
+from lazyframe.graph import Node, constant
+from lazyframe.primitives.base import Patch
+from lazyframe.primitives.views import Update, broadcast_to, reshape, strided, view
+from lazyframe.shapes import Layout, contiguous
+from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tensor.tensor import Tensor, ViewOf
+
+# A read of up to this many elements copies them, so that it does not hold on to its base, which
+# the next write would then have to copy.
+SMALL_READ = 4096
+
+
+def wrap(node: Node) -> Tensor:
+    """Return a new tensor that holds `node`."""
+    tensor = object.__new__(Tensor)
+    tensor._node, tensor._view, tensor._frame = node, None, current.get()
+    if node.value is None and not node.scopes:
+        runtime.note_node(node)
+    return tensor
+
+
+def located(tensor: Tensor) -> ViewOf:
+    """Return the base that holds a tensor's elements, and where they are in it."""
+    if tensor._node:
+        return ViewOf(tensor, contiguous(tensor._node.shape))
+    assert tensor._view
+    return tensor._view
+
+
+def view_of(base: Tensor, layout: Layout) -> Tensor:
+    """Return a view of `base`, which is no view itself."""
+    tensor = object.__new__(Tensor)
+    tensor._node, tensor._view, tensor._frame = None, ViewOf(base, layout), base._frame
+    return tensor
+
+
+def read(tensor: Tensor) -> Node:
+    """Return the node of a tensor's present content."""
+    if tensor._node:
+        frame = current.get()
+        return tensor._node if tensor._frame is frame else frame.read(tensor)
+    base, layout = located(tensor)
+    node = read(base)
+    if (
+        node.value is not None
+        and not node.scopes
+        and layout.size <= min(SMALL_READ, node.size // 2)
+    ):
+        return constant(strided(node.value, layout).copy(), node.dtype)
+    return view(node, layout)
+
+
+def replace(base: Tensor, node: Node) -> None:
+    """Give a tensor that is no view a new content of its shape and dtype."""
+    frame = current.get()
+    if base._frame is frame:
+        base._node = node
+    else:
+        frame.write(base, node)
+    if node.value is None and not node.scopes:
+        runtime.note_node(node)
+
+
+def write(tensor: Tensor, value: Node) -> None:
+    """Overwrite a tensor with a value of its dtype that broadcasts to its shape."""
+    base, layout = located(tensor)
+    assert base._node
+    if layout.size == base._node.size and layout.is_contiguous:
+        replace(base, reshape(broadcast_to(value, layout.shape), base._node.shape))
+    elif not layout.is_injective:
+        raise ValueError("this view repeats elements, as a broadcast does, and is read-only")
+    else:
+        patch(base, Update(layout), value)
+
+
+def patch(base: Tensor, op: Patch, *operands: Node) -> None:
+    """Change a part of a tensor that is no view. In plain code that happens now, and in place."""
+    op(read(base), *operands)  # checks the operands
+    if current.get() is not PLAIN or any(x.scopes for x in (read(base), *operands)):
+        replace(base, op(read(base), *operands))
+        return
+    runtime.compute([read(base), *operands])
+    op.patch(exclusive_array(base), *map(runtime.value_of, operands))
+
+
+def exclusive_array(base: Tensor) -> Array:
+    """Return the array of a tensor of plain code that is no view, for writing in place.
+
+    If a pending result or an exported view can still read the array, the tensor gets a copy.
+    """
+    assert base._node
+    held = [base._node, runtime.value_of(base._node)]
+    if memory.references(held, 0) > 1 or memory.references(held, 1) > 1:
+        base._node = constant(memory.copy(runtime.value_of(base._node)), base._node.dtype)
+    return runtime.value_of(base._node)

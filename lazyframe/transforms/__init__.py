@@ -1,0 +1,6 @@
+"""Transforms from nodes to nodes. Reverse mode is `jvp` and then `transpose`."""
+
+from lazyframe.transforms.jvp import jvp
+from lazyframe.transforms.transpose import transpose, vjp
+
+__all__ = ["jvp", "transpose", "vjp"]

@@ -1,0 +1,119 @@
+"""Transposing a linear computation, which turns forward mode into reverse mode.
+
+The branch that `where` did not choose must add exactly zero, though its derivative may be NaN.
+So a cotangent carries a mask back through elementwise operations and views, and is selected on
+it only where that ends. Testing the cotangent itself for zero would spoil second derivatives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lazyframe.graph import Node, Scope, parameter, topological
+from lazyframe.primitives.base import Primitive
+from lazyframe.primitives.elementwise import Broadcasting, Where, add, logical_not, multiply, where
+from lazyframe.primitives.indexing import Scatter
+from lazyframe.primitives.reductions import SUM, unbroadcast
+from lazyframe.primitives.sources import Identity, Literal, literal
+from lazyframe.primitives.views import Update, View, broadcast_to, view, zeros
+from lazyframe.transforms.jvp import jvp
+
+
+class Cotangent(NamedTuple):
+    """`value` where `mask` holds, and zero elsewhere. `is_clean` says that `value` is so too."""
+
+    value: Node
+    mask: Node | None = None
+    is_clean: bool = False
+
+    def plain(self) -> Node:
+        if self.mask is None or self.is_clean:
+            return self.value
+        return where(self.mask, self.value, literal(0, self.value.dtype))
+
+    def restricted(self, mask: Node) -> Cotangent:
+        return Cotangent(self.value, multiply(self.mask, mask) if self.mask else mask)
+
+    def full_mask(self) -> Node | None:
+        return self.mask and broadcast_to(self.mask, self.value.shape)
+
+
+def vjp(
+    outputs: Sequence[Node],
+    variables: Sequence[Node],
+    cotangents: Sequence[Node],
+    scope: Scope | None = None,
+) -> list[Node]:
+    """Return the variables' cotangents, given the outputs'. `scope` is as for `jvp`."""
+    linear = Scope("transpose", is_abstract=True)
+    seeds = [parameter(*x.type, linear) for x in variables]
+    tangents = jvp(outputs, dict(zip(variables, seeds, strict=True)), scope)
+    return transpose(tangents, seeds, cotangents, linear)
+
+
+def transpose(
+    outputs: Sequence[Node | None],
+    inputs: Sequence[Node],
+    cotangents: Sequence[Node],
+    scope: Scope,
+) -> list[Node]:
+    """Run backwards a computation that is linear in `inputs`, the parameters of `scope`."""
+    sums: dict[Node, Cotangent] = {}
+
+    def accumulate(node: Node, new: Cotangent) -> None:
+        if new.value.shape != node.shape:
+            mask = new.full_mask()
+            value = unbroadcast(new.plain(), node.shape)
+            new = Cotangent(value, mask and unbroadcast(mask, node.shape), is_clean=True)
+        if old := sums.get(node):
+            mask = old.mask and new.mask and add(old.mask, new.mask)
+            new = Cotangent(_sum(old.plain(), new.plain()), mask, is_clean=True)
+        sums[node] = new
+
+    for output, cotangent in zip(outputs, cotangents, strict=True):
+        if output:
+            accumulate(output, Cotangent(cotangent))
+    for node in reversed(topological(list(sums), lambda x: scope not in x.scopes)):
+        if node.inputs and scope in node.scopes and node in sums:
+            linear = [scope in x.scopes for x in node.inputs]
+            for x, part in zip(node.inputs, _pull(node, sums.pop(node), linear), strict=True):
+                if part and scope in x.scopes:
+                    accumulate(x, part)
+    return [sums[x].plain() if x in sums else zeros(*x.type) for x in inputs]
+
+
+def _pull(node: Node, cotangent: Cotangent, linear: list[bool]) -> Iterator[Cotangent | None]:
+    """Yield what each input of `node` receives."""
+    op, inputs = node.op, node.inputs
+    assert isinstance(op, Primitive)
+    if isinstance(op, Where):
+        yield from (None, *map(cotangent.restricted, (inputs[0], logical_not(inputs[0]))))
+    elif isinstance(op, Broadcasting | Identity):
+        for value in op.transpose(cotangent.value, inputs, linear):
+            yield Cotangent(value, cotangent.mask) if value else None
+    else:
+        mask = cotangent.full_mask() if op.moves_elements else None
+        masks = op.transpose(mask, inputs, linear) if mask else [None] * len(inputs)
+        for value, moved in zip(
+            op.transpose(cotangent.plain(), inputs, linear), masks, strict=True
+        ):
+            yield Cotangent(value, moved, is_clean=True) if value else None
+
+
+def _sum(a: Node, b: Node) -> Node:
+    """Add two cotangents. One that is a patch on zeros costs its patch, not the whole array."""
+    for whole, sparse in ((a, b), (b, a)):
+        match sparse:
+            case Node(Update(layout) as update, [base, value]) if _is_zero(base):
+                return update(whole, add(view(whole, layout), value))
+            case Node(Scatter(kind=kind) as scatter, [base, *rest]) if kind is SUM and _is_zero(
+                base
+            ):
+                return scatter(whole, *rest)
+    return add(a, b)
+
+
+def _is_zero(x: Node) -> bool:
+    op = x.inputs[0].op if isinstance(x.op, View) else x.op
+    return isinstance(op, Literal) and not any(op.bits)
