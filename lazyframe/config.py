@@ -25,3 +25,8 @@ def num_threads() -> int:
 def tier() -> str:
     """Return what runs uncompiled code: `LAZYFRAME_TIER`, which names a back end, or "auto"."""
     return os.environ.get("LAZYFRAME_TIER") or "auto"
+
+
+def cpu() -> str | None:
+    """Return `LAZYFRAME_CPU`, the instruction set to use in place of the best, such as "avx2"."""
+    return os.environ.get("LAZYFRAME_CPU") or None

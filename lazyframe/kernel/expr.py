@@ -28,6 +28,7 @@ Opcode: TypeAlias = Literal[
     "min", "max",  # the second operand if either is NaN
     "lt", "le", "eq", "ne",  # only `ne` holds for NaN
     "select", "convert", "bitcast",
+    "scale", "mantissa", "exponent", "from_float16", "to_float16",  # defined in `math.portable`
 ]  # fmt: skip
 
 T = TypeVar("T")
