@@ -1,11 +1,21 @@
-"""The tensor: a mutable name for a node, or a view of another tensor."""
+"""The tensor: a mutable name for a node, or a view of another tensor.
+
+Its methods only pass on to the namespace, which is still being imported when this module runs.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
 
+from lazyframe import functions as f
+from lazyframe.devices import CPU, as_device
+from lazyframe.dtypes import Array, DType
+from lazyframe.errors import ShapeError
 from lazyframe.graph import Node
-from lazyframe.shapes import Layout
+from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor.frames import Frame
 
 
@@ -17,10 +27,349 @@ class ViewOf(NamedTuple):
 
 
 class Tensor:
-    """A lazy array."""
+    """A lazy array. Calling the class, as NumPy's `ndarray(shape, dtype)`, makes an empty one."""
 
     __slots__ = ("__weakref__", "_frame", "_node", "_view")
+    __array_priority__ = 100
 
     _node: Node | None  # None for a view
     _view: ViewOf | None
     _frame: Frame
+
+    def __new__(cls, shape: Any, dtype: Any = float, *, order: str | None = None) -> Tensor:
+        return f.empty(shape, dtype, order)
+
+    def __class_getitem__(cls, parameters: Any) -> type[Tensor]:
+        return cls
+
+    # Attributes
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.layout.shape if self._view else self._node.shape  # type: ignore[union-attr]
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.base.dtype if self._view else self._node.dtype  # type: ignore[union-attr]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> str:
+        return CPU
+
+    @property
+    def T(self) -> Tensor:
+        return f.transpose(self)
+
+    @property
+    def mT(self) -> Tensor:
+        return f.matrix_transpose(self)
+
+    def to_device(self, device: object, /, *, stream: None = None) -> Tensor:
+        as_device(device)
+        return self
+
+    # Items
+
+    def __getitem__(self, key: Any, /) -> Tensor:
+        return f.operators.get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        f.operators.set_item(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(f.any(self == value))
+
+    # Values
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            remedy = "Use lf.any or lf.all."
+            raise ShapeError(
+                f"a tensor of shape {self.shape} has no one truth value", remedy=remedy
+            )
+        return bool(f.exchange.peek(self))
+
+    def __int__(self) -> int:
+        return int(f.exchange.peek(self))
+
+    def __index__(self) -> int:
+        return f.exchange.index(self)
+
+    def __float__(self) -> float:
+        return float(f.exchange.values(self))
+
+    def __complex__(self) -> complex:
+        return complex(f.exchange.values(self))
+
+    def item(self, *index: Any) -> Any:
+        return f.exchange.values(self).item(*index)
+
+    def tolist(self) -> Any:
+        return f.exchange.values(self).tolist()
+
+    def __repr__(self) -> str:
+        return f.exchange.describe(self)
+
+    def __str__(self) -> str:
+        return f.exchange.describe(self, str)
+
+    def __format__(self, spec: str) -> str:
+        return format(f.exchange.peek(self), spec) if spec else str(self)
+
+    # Protocols
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return f.exchange.to_numpy(self, dtype, copy)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return f.exchange.namespace(api_version)
+
+    # Operators
+
+    def __neg__(self) -> Tensor:
+        return f.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return f.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return f.absolute(self)
+
+    def __invert__(self) -> Tensor:
+        return f.invert(self)
+
+    def __eq__(self, other: Any, /) -> Tensor:  # type: ignore[override]
+        return f.operators.forward(f.equal, self, other)
+
+    def __ne__(self, other: Any, /) -> Tensor:  # type: ignore[override]
+        return f.operators.forward(f.not_equal, self, other)
+
+    def __lt__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.less, self, other)
+
+    def __le__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.less_equal, self, other)
+
+    def __gt__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.greater, self, other)
+
+    def __ge__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.greater_equal, self, other)
+
+    def __add__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.add, self, other)
+
+    def __radd__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.add, self, other)
+
+    def __iadd__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.add, self, other)
+
+    def __sub__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.subtract, self, other)
+
+    def __rsub__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.subtract, self, other)
+
+    def __isub__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.subtract, self, other)
+
+    def __mul__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.multiply, self, other)
+
+    def __rmul__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.multiply, self, other)
+
+    def __imul__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.multiply, self, other)
+
+    def __truediv__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.divide, self, other)
+
+    def __rtruediv__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.divide, self, other)
+
+    def __itruediv__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.divide, self, other)
+
+    def __floordiv__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.floor_divide, self, other)
+
+    def __rfloordiv__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.floor_divide, self, other)
+
+    def __ifloordiv__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.floor_divide, self, other)
+
+    def __mod__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.remainder, self, other)
+
+    def __rmod__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.remainder, self, other)
+
+    def __imod__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.remainder, self, other)
+
+    def __pow__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.power, self, other)
+
+    def __rpow__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.power, self, other)
+
+    def __ipow__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.power, self, other)
+
+    def __matmul__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.matmul, self, other)
+
+    def __rmatmul__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.matmul, self, other)
+
+    def __imatmul__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.matmul, self, other)
+
+    def __lshift__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.left_shift, self, other)
+
+    def __rlshift__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.left_shift, self, other)
+
+    def __ilshift__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.left_shift, self, other)
+
+    def __rshift__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.right_shift, self, other)
+
+    def __rrshift__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.right_shift, self, other)
+
+    def __irshift__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.right_shift, self, other)
+
+    def __and__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.bitwise_and, self, other)
+
+    def __rand__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.bitwise_and, self, other)
+
+    def __iand__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.bitwise_and, self, other)
+
+    def __or__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.bitwise_or, self, other)
+
+    def __ror__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.bitwise_or, self, other)
+
+    def __ior__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.bitwise_or, self, other)
+
+    def __xor__(self, other: Any, /) -> Tensor:
+        return f.operators.forward(f.bitwise_xor, self, other)
+
+    def __rxor__(self, other: Any, /) -> Tensor:
+        return f.operators.reflected(f.bitwise_xor, self, other)
+
+    def __ixor__(self, other: Any, /) -> Tensor:
+        return f.operators.in_place(f.bitwise_xor, self, other)
+
+    # Methods that are functions of the namespace too
+
+    def all(self, *args: Any, **options: Any) -> Tensor:
+        return f.all(self, *args, **options)
+
+    def any(self, *args: Any, **options: Any) -> Tensor:
+        return f.any(self, *args, **options)
+
+    def argmax(self, *args: Any, **options: Any) -> Tensor:
+        return f.argmax(self, *args, **options)
+
+    def argmin(self, *args: Any, **options: Any) -> Tensor:
+        return f.argmin(self, *args, **options)
+
+    def astype(self, *args: Any, **options: Any) -> Tensor:
+        return f.astype(self, *args, **options)
+
+    def clip(self, *args: Any, **options: Any) -> Tensor:
+        return f.clip(self, *args, **options)
+
+    def conj(self, *args: Any, **options: Any) -> Tensor:
+        return f.conj(self, *args, **options)
+
+    def conjugate(self, *args: Any, **options: Any) -> Tensor:
+        return f.conjugate(self, *args, **options)
+
+    def copy(self, *args: Any, **options: Any) -> Tensor:
+        return f.copy(self, *args, **options)
+
+    def cumprod(self, *args: Any, **options: Any) -> Tensor:
+        return f.cumprod(self, *args, **options)
+
+    def cumsum(self, *args: Any, **options: Any) -> Tensor:
+        return f.cumsum(self, *args, **options)
+
+    def max(self, *args: Any, **options: Any) -> Tensor:
+        return f.max(self, *args, **options)
+
+    def mean(self, *args: Any, **options: Any) -> Tensor:
+        return f.mean(self, *args, **options)
+
+    def min(self, *args: Any, **options: Any) -> Tensor:
+        return f.min(self, *args, **options)
+
+    def prod(self, *args: Any, **options: Any) -> Tensor:
+        return f.prod(self, *args, **options)
+
+    def ravel(self, *args: Any, **options: Any) -> Tensor:
+        return f.ravel(self, *args, **options)
+
+    def round(self, *args: Any, **options: Any) -> Tensor:
+        return f.round(self, *args, **options)
+
+    def squeeze(self, *args: Any, **options: Any) -> Tensor:
+        return f.squeeze(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Tensor:
+        return f.std(self, *args, **options)
+
+    def sum(self, *args: Any, **options: Any) -> Tensor:
+        return f.sum(self, *args, **options)
+
+    def swapaxes(self, *args: Any, **options: Any) -> Tensor:
+        return f.swapaxes(self, *args, **options)
+
+    def var(self, *args: Any, **options: Any) -> Tensor:
+        return f.var(self, *args, **options)
+
+    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+        return f.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return f.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return f.copy(f.ravel(self, order))

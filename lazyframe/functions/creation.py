@@ -1,0 +1,199 @@
+"""Making tensors. All are C-ordered: `order` is accepted, and changes no value."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from lazyframe import dtypes
+from lazyframe.devices import as_device
+from lazyframe.dtypes import FLOAT64, INT64, INTEGER, DType, as_dtype
+from lazyframe.errors import ShapeError
+from lazyframe.primitives import views
+from lazyframe.primitives.sources import Iota
+from lazyframe.shapes import Shape, as_shape
+from lazyframe.tensor.indexing import fitted
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, new_array
+from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "arange", "array", "asanyarray", "asarray", "copy", "empty", "empty_like", "eye", "full",
+    "full_like", "ones", "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def optional_dtype(spec: Any) -> DType | None:
+    return None if spec is None else as_dtype(spec)
+
+
+def _new_shape(spec: Any) -> Shape:
+    shape = as_shape(spec)
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"the shape {shape} has a negative size")
+    return shape
+
+
+def iota(size: int) -> Tensor:
+    return wrap(Iota(*_new_shape(size))())
+
+
+def asarray(
+    a: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: object = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Return `a` as a tensor. A foreign array is copied, unless `copy=False` shares its memory."""
+    as_device(device)
+    dtype = optional_dtype(dtype)
+    if isinstance(a, Tensor) and not copy and (dtype is None or dtype is a.dtype):
+        return a
+    if copy is False:
+        raise ValueError("this conversion needs a copy, which copy=False forbids")
+    return new_array(as_node(a, dtype))
+
+
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = None,
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Tensor:
+    """Return a new tensor with the values of `object`."""
+    x = asarray(object, dtype, copy=copy)
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def copy(a: ArrayLike, order: str = "K") -> Tensor:
+    """Return a tensor with the same values that shares no memory."""
+    return new_array(as_node(a))
+
+
+def full(
+    shape: Any,
+    fill_value: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: object = None,
+) -> Tensor:
+    """Return a tensor filled with a value."""
+    as_device(device)
+    shape, value = _new_shape(shape), as_node(fill_value, optional_dtype(dtype))
+    return new_array(views.broadcast_to(fitted(value, value.dtype, shape), shape))
+
+
+def zeros(
+    shape: Any, dtype: Any = None, order: str | None = None, *, device: object = None
+) -> Tensor:
+    """Return a tensor of zeros."""
+    return full(shape, 0.0, dtype, device=device)
+
+
+def ones(
+    shape: Any, dtype: Any = None, order: str | None = None, *, device: object = None
+) -> Tensor:
+    """Return a tensor of ones."""
+    return full(shape, 1.0, dtype, device=device)
+
+
+def empty(
+    shape: Any, dtype: Any = None, order: str | None = None, *, device: object = None
+) -> Tensor:
+    """Return a tensor whose values are yet to be written."""
+    return zeros(shape, dtype, device=device)
+
+
+def full_like(
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    shape: Any = None,
+    device: object = None,
+) -> Tensor:
+    """Return a tensor of the shape and dtype of `a`, filled with a value."""
+    a = as_tensor(a)
+    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    return full(shape, fill_value, dtype, device=device)
+
+
+def zeros_like(
+    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+) -> Tensor:
+    """Return zeros of the shape and dtype of `a`."""
+    return full_like(a, 0, dtype, shape=shape, device=device)
+
+
+def ones_like(
+    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+) -> Tensor:
+    """Return ones of the shape and dtype of `a`."""
+    return full_like(a, 1, dtype, shape=shape, device=device)
+
+
+def empty_like(
+    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+) -> Tensor:
+    """Return a tensor of the shape and dtype of `a`, whose values are yet to be written."""
+    return zeros_like(a, dtype, shape=shape, device=device)
+
+
+def arange(
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: object = None
+) -> Tensor:
+    """Return the numbers from `start` up to but without `stop`, `step` apart."""
+    as_device(device)
+    if stop is None:
+        start, stop = 0, start
+    bounds = [as_tensor(x).item() if type(x) is not int else x for x in (start, stop, step or 0)]
+    start, stop, step = bounds[0], bounds[1], 1 if step is None else bounds[2]
+    is_whole = all(isinstance(x, int) for x in bounds)
+    size = max(-((start - stop) // step) if is_whole else math.ceil((stop - start) / step), 0)
+    dtype = optional_dtype(dtype) or (INT64 if is_whole else FLOAT64)
+    if dtype in INTEGER or dtype is dtypes.BOOL:
+        first = int(start)
+        delta = int(start + step) - first
+        wrapped = [(n + 2**63) % 2**64 - 2**63 for n in (delta, first)]
+        return wrap(as_node(_affine(iota(size), *wrapped), dtype))
+    # As NumPy does, take the step from the first two elements as they are rounded.
+    first, second = dtype.type(start), dtype.type(start + step)
+    wide = dtypes.widened(dtype)
+    steps = wrap(as_node(iota(size), wide))
+    if size < 2:
+        return full(size, first)
+    return wrap(as_node(_affine(steps, wide.type(second) - wide.type(first), first), dtype))
+
+
+def _affine(x: Tensor, slope: Any, intercept: Any) -> Tensor:
+    x = x if slope == 1 else x * slope
+    return x if intercept == 0 and slope > 0 else x + intercept
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: object = None,
+) -> Tensor:
+    """Return a matrix with ones on diagonal `k`."""
+    as_device(device)
+    return wrap(as_node(diagonal_numbers(N, M) == operator.index(k), as_dtype(dtype)))
+
+
+def diagonal_numbers(rows: int, columns: int | None) -> Tensor:
+    return iota(rows if columns is None else columns) - iota(rows)[:, None]
+
+
+asanyarray = asarray

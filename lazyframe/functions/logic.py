@@ -1,0 +1,174 @@
+"""Comparisons, logic and bit operations."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, INEXACT, INT64, INTEGER, SIGNED, UINT64
+from lazyframe.functions.arithmetic import absolute, imag, real
+from lazyframe.functions.ufuncs import apply, binary, ufunc
+from lazyframe.graph import Node
+from lazyframe.primitives import arithmetic, elementwise, views
+from lazyframe.primitives.elementwise import Elementwise
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, operand
+from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal", "invert", "isfinite",
+    "isinf", "isnan", "left_shift", "less", "less_equal", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "not_equal", "right_shift",
+]  # fmt: skip
+
+
+def _compare(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
+    """Compare integers by their values, even where no dtype holds both."""
+    pair = [operand(x1), operand(x2)]
+    for side in (0, 1):
+        own, other = pair[side], pair[1 - side]
+        if not isinstance(own, Node) or own.dtype not in INTEGER:
+            continue
+        if type(other) is int and not _limits(own)[0] <= other <= _limits(own)[1]:
+            signs = (0, 1 if other > 0 else -1)
+            answer = op.numpy(signs[side], signs[1 - side])
+            return wrap(views.broadcast_to(as_node(answer), own.shape))
+        if own.dtype in SIGNED and isinstance(other, Node) and other.dtype is UINT64:
+            is_negative = arithmetic.less(as_node(own, INT64), as_node(0, INT64))
+            same_sign = op(*(as_node(x, UINT64) for x in pair))
+            return wrap(
+                elementwise.where(is_negative, as_node(op.numpy(side, 1 - side)), same_sign)
+            )
+    return apply(op, *pair)
+
+
+def _limits(x: Node) -> tuple[int, int]:
+    info = np.iinfo(x.dtype)
+    return info.min, info.max
+
+
+@ufunc
+def equal(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 == x2`."""
+    return _compare(elementwise.equal, x1, x2)
+
+
+@ufunc
+def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 != x2`."""
+    return _compare(arithmetic.not_equal, x1, x2)
+
+
+@ufunc
+def less(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 < x2`."""
+    return _compare(arithmetic.less, x1, x2)
+
+
+@ufunc
+def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 <= x2`."""
+    return _compare(arithmetic.less_equal, x1, x2)
+
+
+@ufunc
+def greater(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 > x2`."""
+    return _compare(arithmetic.less, x2, x1)
+
+
+@ufunc
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 >= x2`."""
+    return _compare(arithmetic.less_equal, x2, x1)
+
+
+@ufunc
+def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return whether both are true."""
+    return wrap(arithmetic.bitwise_and(as_node(x1, BOOL), as_node(x2, BOOL)))
+
+
+@ufunc
+def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return whether either is true."""
+    return wrap(arithmetic.bitwise_or(as_node(x1, BOOL), as_node(x2, BOOL)))
+
+
+@ufunc
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return whether exactly one is true."""
+    return wrap(arithmetic.bitwise_xor(as_node(x1, BOOL), as_node(x2, BOOL)))
+
+
+@ufunc
+def bitwise_and(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 & x2`."""
+    return binary(arithmetic.bitwise_and, x1, x2)
+
+
+@ufunc
+def bitwise_or(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 | x2`."""
+    return binary(arithmetic.bitwise_or, x1, x2)
+
+
+@ufunc
+def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 ^ x2`."""
+    return binary(arithmetic.bitwise_xor, x1, x2)
+
+
+@ufunc
+def left_shift(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 << x2`."""
+    return binary(arithmetic.left_shift, x1, x2)
+
+
+@ufunc
+def right_shift(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 >> x2`."""
+    return binary(arithmetic.right_shift, x1, x2)
+
+
+@ufunc
+def invert(x: ArrayLike, /) -> Tensor:
+    """Return `~x`."""
+    return apply(arithmetic.bitwise_invert, x)
+
+
+@ufunc
+def logical_not(x: ArrayLike, /) -> Tensor:
+    """Return whether `x` is false."""
+    return wrap(elementwise.logical_not(as_node(x, BOOL)))
+
+
+@ufunc
+def isnan(x: ArrayLike, /) -> Tensor:
+    """Return whether `x`, or either part of it, is NaN."""
+    node = as_node(x)
+    return wrap(arithmetic.not_equal(node, node))
+
+
+@ufunc
+def isinf(x: ArrayLike, /) -> Tensor:
+    """Return whether `x`, or either part of it, is infinite."""
+    x = as_tensor(x)
+    if x.dtype in COMPLEX:
+        return isinf(real(x)) | isinf(imag(x))
+    return absolute(x) == math.inf if x.dtype in FLOATING else wrap(views.zeros(x.shape, BOOL))
+
+
+@ufunc
+def isfinite(x: ArrayLike, /) -> Tensor:
+    """Return whether `x` is neither infinite nor NaN."""
+    x = as_tensor(x)
+    if x.dtype in COMPLEX:
+        return isfinite(real(x)) & isfinite(imag(x))
+    return absolute(x) < math.inf if x.dtype in INEXACT else ~isinf(x)
+
+
+bitwise_invert = bitwise_not = invert
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift

@@ -1,0 +1,43 @@
+"""Python's operators on tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lazyframe.errors import ShapeError
+from lazyframe.functions.ufuncs import ufunc
+from lazyframe.tensor.frames import RuntimeNumber
+from lazyframe.tensor.indexing import get_item, set_item
+from lazyframe.tensor.operands import NUMBERS, deliver
+from lazyframe.tensor.storage import read
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = ["forward", "get_item", "in_place", "reflected", "set_item"]
+
+_USUAL = NUMBERS | {Tensor}
+_DECLINED: Any = NotImplemented
+
+
+def _is_operand(x: Any) -> bool:
+    """Whether `x` is ours to handle. If not, Python gives it its turn."""
+    if isinstance(x, list | tuple | range | int | float | RuntimeNumber):
+        return True
+    is_array = hasattr(x, "__array__") or hasattr(x, "__dlpack__")
+    return is_array and getattr(x, "__array_ufunc__", True) is not None
+
+
+def forward(op: ufunc, tensor: Tensor, other: Any) -> Tensor:
+    return op.function(tensor, other) if type(other) in _USUAL or _is_operand(other) else _DECLINED  # type: ignore[no-any-return]
+
+
+def reflected(op: ufunc, tensor: Tensor, other: Any) -> Tensor:
+    return op.function(other, tensor) if type(other) in _USUAL or _is_operand(other) else _DECLINED  # type: ignore[no-any-return]
+
+
+def in_place(op: ufunc, tensor: Tensor, other: Any) -> Tensor:
+    result = forward(op, tensor, other)
+    if result is _DECLINED or not (tensor._view or tensor.shape):  # a scalar is never changed
+        return result
+    if result.shape != tensor.shape:
+        raise ShapeError(f"a result of shape {result.shape} does not fit into shape {tensor.shape}")
+    return deliver(read(result), tensor)

@@ -1,0 +1,324 @@
+"""Totals, extremes, moments and running totals along axes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+from lazyframe import dtypes
+from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT32, INT64, UINT64, DType, as_dtype
+from lazyframe.errors import ShapeError
+from lazyframe.functions.arithmetic import imag, maximum, real, square
+from lazyframe.functions.transcendental import sqrt
+from lazyframe.graph import Node
+from lazyframe.primitives import arithmetic, elementwise, reductions, views
+from lazyframe.primitives.elementwise import cast
+from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Accumulate, Reduction
+from lazyframe.primitives.sources import Iota, literal
+from lazyframe.shapes import Shape, as_axes, as_axis
+from lazyframe.tensor.operands import ArrayLike, as_node, deliver
+from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
+]  # fmt: skip
+
+
+def reduced(
+    kind: Reduction,
+    x: Node,
+    axis: Any,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Node:
+    """Combine along axes, with NumPy's options."""
+    axes = as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
+    identity = kind.identity(x.dtype) if x.dtype not in COMPLEX or kind in (SUM, PRODUCT) else 0
+    start = as_node(identity if initial is None else initial, x.dtype)
+    if where is not True:
+        if initial is None and kind in (MAX, MIN):
+            raise ValueError(f"a {kind} with `where` needs `initial`")
+        mask = views.broadcast_to(as_node(where, BOOL), x.shape)
+        x = elementwise.where(mask, x, start if kind in (MAX, MIN) else literal(identity, x.dtype))
+    if initial is not None and builtins.any(x.shape[i] == 0 for i in axes):
+        result = views.broadcast_to(start, tuple(n for i, n in enumerate(x.shape) if i not in axes))
+    else:
+        result = reductions.reduce(kind, x, axes)
+        result = result if initial is None else kind.op(start, result)
+    return views.reshape(result, kept_shape(x.shape, axes)) if keepdims else result
+
+
+def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    return tuple(1 if i in axes else n for i, n in enumerate(shape))
+
+
+def _for_total(a: ArrayLike, dtype: Any) -> Node:
+    """Return the operand of a sum or a product, for which small integers widen."""
+    x = as_node(a)
+    if dtype is not None or x.dtype in INEXACT:
+        return x if dtype is None else cast(x, as_dtype(dtype))
+    return cast(x, UINT64 if x.dtype in dtypes.UNSIGNED else INT64)
+
+
+def sum(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Add up along axes, by default all."""
+    return deliver(reduced(SUM, _for_total(a, dtype), axis, keepdims, initial, where), out)
+
+
+def prod(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Multiply along axes, by default all."""
+    return deliver(reduced(PRODUCT, _for_total(a, dtype), axis, keepdims, initial, where), out)
+
+
+def max(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Return the largest along axes, or NaN if there is one."""
+    return deliver(reduced(MAX, as_node(a), axis, keepdims, initial, where), out)
+
+
+def min(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Return the smallest along axes, or NaN if there is one."""
+    return deliver(reduced(MIN, as_node(a), axis, keepdims, initial, where), out)
+
+
+def all(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Return whether all elements along axes are true."""
+    return deliver(reduced(PRODUCT, as_node(a, BOOL), axis, keepdims, where=where), out)
+
+
+def any(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Return whether any element along axes is true."""
+    return deliver(reduced(SUM, as_node(a, BOOL), axis, keepdims, where=where), out)
+
+
+def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Count the true elements along axes."""
+    return sum(as_node(a, BOOL), axis, keepdims=keepdims)
+
+
+def _for_moments(a: ArrayLike, dtype: Any) -> tuple[Tensor, DType]:
+    """Return the operand in the dtype that it is summed in, and the dtype of its mean."""
+    x = as_node(a)
+    dtype = as_dtype(dtype) if dtype is not None else x.dtype if x.dtype in INEXACT else FLOAT64
+    return wrap(cast(x, dtypes.widened(dtype))), dtype
+
+
+def _count(x: Tensor, axis: Any, keepdims: bool, where: ArrayLike) -> Any:
+    if where is True:
+        return math.prod(x.shape[i] for i in as_axes(axis, x.ndim))
+    mask = views.broadcast_to(as_node(where, BOOL), x.shape)
+    return count_nonzero(mask, axis, keepdims=keepdims).astype(dtypes.component(x.dtype))
+
+
+def mean(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
+    """Return the arithmetic mean along axes."""
+    x, dtype = _for_moments(a, dtype)
+    total = sum(x, axis, keepdims=keepdims, where=where)
+    return deliver(as_node(total / _count(x, axis, keepdims, where), dtype), out)
+
+
+_mean = mean  # `var` and `std` have a keyword of that name
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    return square(real(x)) + square(imag(x)) if x.dtype in COMPLEX else square(x)
+
+
+def _variance(
+    x: Tensor, axis: Any, ddof: Any, keepdims: bool, where: ArrayLike, mean: ArrayLike
+) -> Tensor:
+    centre = _mean(x, axis, keepdims=True, where=where) if mean is None else mean
+    total = sum(squared_magnitude(x - centre), axis, keepdims=keepdims, where=where)
+    freedom = _count(x, axis, keepdims, where) - ddof
+    return total / (maximum if isinstance(freedom, Tensor) else builtins.max)(freedom, 0)
+
+
+def var(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike = None,
+    correction: float = 0,
+) -> Tensor:
+    """Return the variance along axes. `ddof`, or `correction`, is subtracted from the count."""
+    x, dtype = _for_moments(a, dtype)
+    variance = _variance(x, axis, ddof or correction, keepdims, where, mean)
+    return deliver(as_node(variance, dtypes.component(dtype)), out)
+
+
+def std(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike = None,
+    correction: float = 0,
+) -> Tensor:
+    """Return the square root of `var`."""
+    x, dtype = _for_moments(a, dtype)
+    variance = _variance(x, axis, ddof or correction, keepdims, where, mean)
+    return deliver(as_node(sqrt(variance), dtypes.component(dtype)), out)
+
+
+def _first_extreme(kind: Reduction, x: Node, axis: int | None, keepdims: bool) -> Node:
+    if axis is None or not x.shape:
+        found = _first_extreme(kind, views.reshape(x, (x.size,)), axis or 0, False)
+        return views.reshape(found, (1,) * x.ndim) if keepdims else found
+    axis = as_axis(axis, x.ndim)
+    size = x.shape[axis]
+    wins = elementwise.equal(x, reduced(kind, x, axis, True))
+    if x.dtype in INEXACT:
+        wins = elementwise.add(wins, arithmetic.not_equal(x, x))
+    dtype = INT32 if size < 2**31 else INT64
+    places = views.reshape(cast(Iota(size)(), dtype), (size,) + (1,) * (x.ndim - axis - 1))
+    candidates = elementwise.where(wins, places, literal(size, dtype))
+    return cast(reduced(MIN, candidates, axis, keepdims), INT64)
+
+
+def argmax(
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Return the position of the first largest element, or of the first NaN."""
+    return deliver(_first_extreme(MAX, as_node(a), axis, keepdims), out)
+
+
+def argmin(
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Return the position of the first smallest element, or of the first NaN."""
+    return deliver(_first_extreme(MIN, as_node(a), axis, keepdims), out)
+
+
+def accumulated(kind: Reduction, x: Node, axis: int | None, include_initial: bool = False) -> Node:
+    """Return running totals along an axis, or along the flattened elements."""
+    if axis is None or not x.shape:
+        x, axis = views.reshape(x, (x.size,)), axis or 0
+    axis = as_axis(axis, x.ndim)
+    result = cast(Accumulate(kind, axis)(cast(x, dtypes.widened(x.dtype))), x.dtype)
+    if not include_initial:
+        return result
+    start = literal(kind.identity(x.dtype), x.dtype)
+    return views.concatenate(
+        [views.broadcast_to(start, kept_shape(x.shape, (axis,))), result], axis
+    )
+
+
+def cumsum(
+    a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return running sums along an axis, or along the flattened elements."""
+    return deliver(accumulated(SUM, _for_total(a, dtype), axis), out)
+
+
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return running products along an axis, or along the flattened elements."""
+    return deliver(accumulated(PRODUCT, _for_total(a, dtype), axis), out)
+
+
+def _with_axis(x: Node, axis: int | None) -> tuple[Node, int | None]:
+    if axis is None and x.ndim > 1:
+        raise ShapeError(f"a tensor of shape {x.shape} needs an `axis`")
+    return x, axis
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Return running sums along an axis, starting with 0 if `include_initial`."""
+    return deliver(accumulated(SUM, *_with_axis(_for_total(x, dtype), axis), include_initial), out)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Tensor | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """Return running products along an axis, starting with 1 if `include_initial`."""
+    node, axis = _with_axis(_for_total(x, dtype), axis)
+    return deliver(accumulated(PRODUCT, node, axis, include_initial), out)
+
+
+def ptp(
+    a: ArrayLike, axis: Any = None, out: Tensor | None = None, keepdims: bool = False
+) -> Tensor:
+    """Return the range of the values along axes."""
+    return deliver(read(max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)), out)
+
+
+amax, amin = max, min

@@ -1,0 +1,168 @@
+"""Views: other shapes and orders of the same elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyframe import shapes
+from lazyframe.errors import ShapeError
+from lazyframe.primitives import views
+from lazyframe.shapes import Layout, Shape, as_axes, as_axis, as_shape
+from lazyframe.tensor.operands import ArrayLike, as_tensor, new_array
+from lazyframe.tensor.storage import located, read, view_of
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "expand_dims", "flip",
+    "matrix_transpose", "may_share_memory", "moveaxis", "ndim", "permute_dims", "ravel", "reshape",
+    "shape", "shares_memory", "size", "squeeze", "swapaxes", "transpose",
+]  # fmt: skip
+
+
+def shape(a: ArrayLike) -> Shape:
+    """Return the sizes of the axes."""
+    return as_tensor(a).shape
+
+
+def ndim(a: ArrayLike) -> int:
+    """Return the number of axes."""
+    return len(shape(a))
+
+
+def size(a: ArrayLike, axis: Any = None) -> int:
+    """Return the number of elements, in all or along axes."""
+    sizes = shape(a)
+    return math.prod(sizes[i] for i in as_axes(axis, len(sizes)))
+
+
+def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
+    """Return the elements in another shape, as a view if strides allow. One size may be -1."""
+    x, wanted = as_tensor(a), as_shape(shape)
+    if order == "F":
+        return reshape(x.T, wanted[::-1], copy=copy).T
+    if order not in ("C", "A", "K", None):
+        raise ValueError(f"there is no order {order!r}")
+    base, layout = located(x)
+    rest = math.prod(n for n in wanted if n != -1)
+    shape = tuple(layout.size // rest if n == -1 and rest else n for n in wanted)
+    if math.prod(shape) != layout.size or min(shape, default=0) < 0 or wanted.count(-1) > 1:
+        raise ShapeError(f"cannot reshape a tensor of shape {layout.shape} into {wanted}")
+    if not copy and (reshaped := layout.reshaped(shape)):
+        return view_of(base, reshaped)
+    if copy is False:
+        raise ValueError("this reshape needs a copy, which copy=False forbids")
+    return new_array(views.reshape(read(x), shape))
+
+
+def ravel(a: ArrayLike, order: str = "C") -> Tensor:
+    """Return the elements along one axis, as a view if they are contiguous."""
+    x = transpose(a) if order == "F" else as_tensor(a)
+    return reshape(x, x.size, copy=not located(x).layout.is_contiguous)
+
+
+def transpose(a: ArrayLike, axes: Any = None) -> Tensor:
+    """Return a view with the axes in another order, by default reversed."""
+    base, layout = located(as_tensor(a))
+    rank = len(layout.shape)
+    order = range(rank)[::-1] if axes is None else as_axes(axes, rank)
+    if len(order) != rank:
+        raise ShapeError(f"the axes {axes} are no order of the {rank} axes")
+    return view_of(base, layout.permuted(order))
+
+
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
+    """Return a view with two axes exchanged."""
+    x = as_tensor(a)
+    order, i, j = list(range(x.ndim)), as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    order[i], order[j] = j, i
+    return transpose(x, order)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
+    """Return a view with the last two axes exchanged."""
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Tensor:
+    """Return a view with some axes moved, and the others in their order."""
+    x = as_tensor(a)
+    sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise ShapeError("source and destination must name as many axes")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+def expand_dims(a: ArrayLike, axis: Any = 0) -> Tensor:
+    """Return a view with new axes of size 1."""
+    x = as_tensor(a)
+    rank = x.ndim + len(as_shape(axis))
+    new, sizes = as_axes(axis, rank), iter(x.shape)
+    return reshape(x, [1 if i in new else next(sizes) for i in range(rank)])
+
+
+def squeeze(a: ArrayLike, axis: Any = None) -> Tensor:
+    """Return a view without some axes of size 1, by default all."""
+    x = as_tensor(a)
+    gone = [i for i in as_axes(axis, x.ndim) if axis is not None or x.shape[i] == 1]
+    if any(x.shape[i] != 1 for i in gone):
+        raise ShapeError(f"axis {axis} of the shape {x.shape} is not of size 1")
+    return reshape(x, [n for i, n in enumerate(x.shape) if i not in gone])
+
+
+def flip(m: ArrayLike, axis: Any = None) -> Tensor:
+    """Return a view in reverse order along some axes, by default all."""
+    base, layout = located(as_tensor(m))
+    for i in as_axes(axis, len(layout.shape)):
+        layout = layout.sliced(i, slice(None, None, -1))
+    return view_of(base, layout)
+
+
+def along(x: Tensor, axis: int, part: Any) -> Tensor:
+    """Return `x` indexed on one axis."""
+    return x[(slice(None),) * as_axis(axis, x.ndim) + (part,)]
+
+
+def broadcast_shapes(*args: Any) -> Shape:
+    """Return the shape that all of the shapes stretch to."""
+    return shapes.broadcast_shapes(*map(as_shape, args))
+
+
+def broadcast_to(array: ArrayLike, shape: Any) -> Tensor:
+    """Return a view that is stretched to a shape."""
+    base, layout = located(as_tensor(array))
+    return view_of(base, layout.broadcast(as_shape(shape)))
+
+
+def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
+    """Return views that are stretched to one shape."""
+    tensors = [as_tensor(x) for x in args]
+    common = shapes.broadcast_shapes(*(x.shape for x in tensors))
+    return tuple(broadcast_to(x, common) for x in tensors)
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = None) -> bool:
+    """Return whether a write to one could change the other."""
+    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
+        return False
+    (base, first), (other, second) = located(a), located(b)
+    if base is not other or not first.size or not second.size:
+        return False
+    return first == second or np.shares_memory(_phantom(first), _phantom(second))
+
+
+def _phantom(layout: Layout) -> Any:
+    """Return an array with the addresses of a layout, whose elements must never be touched."""
+    start = np.lib.stride_tricks.as_strided(_ORIGIN, (layout.offset + 1,), (1,))[layout.offset :]
+    return np.lib.stride_tricks.as_strided(start, layout.shape, layout.strides)
+
+
+_ORIGIN = np.zeros(1, np.uint8)
+
+permute_dims = transpose
+may_share_memory = shares_memory

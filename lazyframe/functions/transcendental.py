@@ -1,0 +1,220 @@
+"""Roots, powers, exponentials, logarithms, and the circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+
+from lazyframe import dtypes
+from lazyframe.dtypes import FLOAT16, FLOAT64, SIGNED
+from lazyframe.functions.ufuncs import apply, binary, ufunc
+from lazyframe.primitives import arithmetic, elementary, reductions
+from lazyframe.primitives.elementwise import where
+from lazyframe.tensor.frames import current
+from lazyframe.tensor.operands import ArrayLike, as_node, promoted
+from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "deg2rad", "degrees", "exp",
+    "exp2", "expm1", "float_power", "hypot", "log", "log1p", "log2", "log10", "logaddexp",
+    "logaddexp2", "pow", "power", "rad2deg", "radians", "sin", "sinh", "sqrt", "tan", "tanh",
+]  # fmt: skip
+
+
+@ufunc
+def sqrt(x: ArrayLike, /) -> Tensor:
+    """Return the square root."""
+    return apply(elementary.sqrt, x)
+
+
+@ufunc
+def cbrt(x: ArrayLike, /) -> Tensor:
+    """Return the cube root."""
+    return apply(elementary.cbrt, x)
+
+
+@ufunc
+def exp(x: ArrayLike, /) -> Tensor:
+    """Return e to the power of `x`."""
+    return apply(elementary.exp, x)
+
+
+@ufunc
+def exp2(x: ArrayLike, /) -> Tensor:
+    """Return 2 to the power of `x`."""
+    return apply(elementary.exp2, x)
+
+
+@ufunc
+def expm1(x: ArrayLike, /) -> Tensor:
+    """Return `exp(x) - 1`, accurately near zero."""
+    return apply(elementary.expm1, x)
+
+
+@ufunc
+def log(x: ArrayLike, /) -> Tensor:
+    """Return the natural logarithm."""
+    return apply(elementary.log, x)
+
+
+@ufunc
+def log2(x: ArrayLike, /) -> Tensor:
+    """Return the logarithm to base 2."""
+    return apply(elementary.log2, x)
+
+
+@ufunc
+def log10(x: ArrayLike, /) -> Tensor:
+    """Return the logarithm to base 10."""
+    return apply(elementary.log10, x)
+
+
+@ufunc
+def log1p(x: ArrayLike, /) -> Tensor:
+    """Return `log(1 + x)`, accurately near zero."""
+    return apply(elementary.log1p, x)
+
+
+@ufunc
+def sin(x: ArrayLike, /) -> Tensor:
+    """Return the sine."""
+    return apply(elementary.sin, x)
+
+
+@ufunc
+def cos(x: ArrayLike, /) -> Tensor:
+    """Return the cosine."""
+    return apply(elementary.cos, x)
+
+
+@ufunc
+def tan(x: ArrayLike, /) -> Tensor:
+    """Return the tangent."""
+    return apply(elementary.tan, x)
+
+
+@ufunc
+def asin(x: ArrayLike, /) -> Tensor:
+    """Return the inverse sine."""
+    return apply(elementary.asin, x)
+
+
+@ufunc
+def acos(x: ArrayLike, /) -> Tensor:
+    """Return the inverse cosine."""
+    return apply(elementary.acos, x)
+
+
+@ufunc
+def atan(x: ArrayLike, /) -> Tensor:
+    """Return the inverse tangent."""
+    return apply(elementary.atan, x)
+
+
+@ufunc
+def sinh(x: ArrayLike, /) -> Tensor:
+    """Return the hyperbolic sine."""
+    return apply(elementary.sinh, x)
+
+
+@ufunc
+def cosh(x: ArrayLike, /) -> Tensor:
+    """Return the hyperbolic cosine."""
+    return apply(elementary.cosh, x)
+
+
+@ufunc
+def tanh(x: ArrayLike, /) -> Tensor:
+    """Return the hyperbolic tangent."""
+    return apply(elementary.tanh, x)
+
+
+@ufunc
+def asinh(x: ArrayLike, /) -> Tensor:
+    """Return the inverse hyperbolic sine."""
+    return apply(elementary.asinh, x)
+
+
+@ufunc
+def acosh(x: ArrayLike, /) -> Tensor:
+    """Return the inverse hyperbolic cosine."""
+    return apply(elementary.acosh, x)
+
+
+@ufunc
+def atanh(x: ArrayLike, /) -> Tensor:
+    """Return the inverse hyperbolic tangent."""
+    return apply(elementary.atanh, x)
+
+
+@ufunc
+def atan2(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return the angle of the point `(x2, x1)`."""
+    return binary(elementary.atan2, x1, x2)
+
+
+@ufunc
+def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `sqrt(x1**2 + x2**2)`, without overflow on the way."""
+    return binary(elementary.hypot, x1, x2)
+
+
+@ufunc
+def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `log(exp(x1) + exp(x2))`, without overflow on the way."""
+    return binary(elementary.logaddexp, x1, x2)
+
+
+@ufunc
+def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `log2(2**x1 + 2**x2)`, without overflow on the way."""
+    a, b = (_inexact(wrap(x)) for x in promoted(x1, x2))
+    larger = binary(arithmetic.maximum, a, b)
+    gap = wrap(where(read(a == b), as_node(0, a.dtype), read(abs(a - b))))
+    return larger + log1p(exp2(-gap)) * math.log2(math.e)
+
+
+@ufunc
+def power(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1` to the power of `x2`."""
+    result = binary(elementary.power, x1, x2)
+    if result.dtype not in SIGNED or not result.size or (type(x2) is int and x2 >= 0):
+        return result
+    base, exponent = promoted(x1, x2)
+    zero = as_node(0, exponent.dtype)
+    ok = reductions.reduce(
+        reductions.PRODUCT, arithmetic.less_equal(zero, exponent), range(exponent.ndim)
+    )
+    current.get().check(ok, ValueError("integers to negative integer powers are not allowed"))
+    return binary(elementary.power, wrap(base), wrap(arithmetic.maximum(exponent, zero)))
+
+
+@ufunc
+def float_power(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1` to the power of `x2`, in double precision."""
+    a, b, _ = promoted(x1, x2, as_node(0, FLOAT64))
+    return wrap(elementary.power(a, b))
+
+
+@ufunc
+def deg2rad(x: ArrayLike, /) -> Tensor:
+    """Convert degrees to radians."""
+    return _inexact(x) * (math.pi / 180)
+
+
+@ufunc
+def rad2deg(x: ArrayLike, /) -> Tensor:
+    """Convert radians to degrees."""
+    return _inexact(x) * (180 / math.pi)
+
+
+def _inexact(x: ArrayLike) -> Tensor:
+    node = as_node(x)
+    return wrap(as_node(node, dtypes.promote((node.dtype, FLOAT16))))
+
+
+pow = power
+arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
+arcsinh, arccosh, arctanh = asinh, acosh, atanh
+radians, degrees = deg2rad, rad2deg

@@ -1,0 +1,191 @@
+"""What users pass for arrays becomes nodes here, and nodes become values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lazyframe import dtypes, runtime
+from lazyframe.dtypes import INEXACT, Array, DType, Number, as_dtype
+from lazyframe.errors import DTypeError, ShapeError, TraceError
+from lazyframe.graph import Node, Op, constant
+from lazyframe.primitives import views
+from lazyframe.primitives.elementwise import cast
+from lazyframe.primitives.sources import literal
+from lazyframe.shapes import contiguous
+from lazyframe.tensor.frames import RuntimeNumber, current
+from lazyframe.tensor.storage import read, view_of, wrap, write
+from lazyframe.tensor.tensor import Tensor
+
+# A tensor, another library's array, a number, or nested sequences of those.
+ArrayLike: TypeAlias = Any
+# Numbers are weak: they have no dtype until they meet an array.
+Operand: TypeAlias = Node | Number | RuntimeNumber
+
+NUMBERS = frozenset({bool, int, float, complex})
+
+
+def operand(x: ArrayLike) -> Operand:
+    """Return a number as it is, and the node of anything else."""
+    if type(x) is Tensor:
+        return read(x)
+    if type(x) in NUMBERS or isinstance(x, RuntimeNumber):
+        number: Operand = x
+        return number
+    return as_node(x)
+
+
+def as_node(x: ArrayLike, dtype: DType | None = None) -> Node:
+    """Return the present content of `x`, converted to `dtype` if there is one."""
+    if isinstance(x, Tensor):
+        node = read(x)
+    elif isinstance(x, Node):
+        node = x
+    elif isinstance(x, RuntimeNumber):
+        return x.node(dtype or as_dtype(x.kind))
+    elif type(x) in NUMBERS and dtype is not None:
+        return number_node(x, dtype)
+    elif type(x) in NUMBERS or isinstance(x, np.generic):
+        node = literal(x, as_dtype(np.asarray(x).dtype))
+    elif isinstance(x, list | tuple | range):
+        return _nested(x, dtype)
+    else:
+        array = foreign_array(x, dtype)
+        node = current.get().take(array, as_dtype(array.dtype))
+    return node if dtype is None or dtype is node.dtype else cast(node, dtype)
+
+
+def foreign_array(x: Any, dtype: DType | None = None) -> Array:
+    """Return a NumPy array for another library's, on the same memory where that is possible."""
+    if isinstance(x, np.ndarray):
+        return x
+    if hasattr(x, "__array__"):
+        return np.asarray(x)
+    if hasattr(x, "__dlpack__"):
+        return np.from_dlpack(x)
+    if x is None:  # which NumPy would take for NaN
+        raise DTypeError("None is not an array or a number")
+    return np.asarray(x, dtype)
+
+
+def number_node(number: Any, dtype: DType) -> Node:
+    """Return a Python number as a literal."""
+    if not number or type(number) is complex:  # the cache cannot tell the two zeros apart
+        return literal(number, dtype)
+    return Node(_literal_op(number, dtype), (), (), dtype)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _literal_op(number: float, dtype: DType) -> Op:
+    return literal(number, dtype).op
+
+
+def from_array(array: Any) -> Node:
+    """Return a node that takes over an array that the library has just made."""
+    dtype = as_dtype(array.dtype)
+    runtime.note_array(array.nbytes)
+    return constant(np.require(array, dtype, "CAWE"), dtype)
+
+
+def _nested(items: Sequence[Any], dtype: DType | None) -> Node:
+    if not _holds_arrays(items):
+        return from_array(np.array(items, dtype))
+    parts = [as_node(item, dtype) for item in items]
+    if len({part.shape for part in parts}) > 1:
+        raise ShapeError("the items of this sequence differ in shape")
+    dtype = common_dtype(parts)
+    if all(part.value is not None and not part.scopes for part in parts):
+        return from_array(np.array([part.value for part in parts], dtype))
+    rows = [views.reshape(cast(part, dtype), (1, *part.shape)) for part in parts]
+    return views.concatenate(rows, 0)
+
+
+def _holds_arrays(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items)) - NUMBERS
+    if any(issubclass(kind, Tensor | RuntimeNumber | np.ndarray) for kind in kinds):
+        return True
+    return bool(kinds) and any(_holds_arrays(x) for x in items if isinstance(x, list | tuple))
+
+
+def common_dtype(operands: Iterable[Operand]) -> DType:
+    """Return the dtype that the operands promote to."""
+    strong, weak = {}, {}
+    for x in operands:
+        if isinstance(x, Node):
+            strong[x.dtype] = True
+        else:
+            weak[x.kind if isinstance(x, RuntimeNumber) else type(x)] = True
+    return dtypes.promote(tuple(strong), tuple(weak))
+
+
+def promoted(*arrays: ArrayLike) -> list[Node]:
+    """Return nodes of one dtype."""
+    operands = [operand(x) for x in arrays]
+    dtype = common_dtype(operands)
+    return [as_node(x, dtype) for x in operands]
+
+
+def as_tensor(x: ArrayLike) -> Tensor:
+    return x if isinstance(x, Tensor) else wrap(as_node(x))
+
+
+def new_array(node: Node) -> Tensor:
+    """Return a tensor that `+=` changes in place even if it is 0-d, unlike a scalar result."""
+    return wrap(node) if node.shape else view_of(wrap(node), contiguous(()))
+
+
+def is_known(node: Node) -> bool:
+    """Whether a node's value can be asked for."""
+    return not any(scope.is_abstract for scope in node.scopes)
+
+
+def concrete(node: Node, *, leaves_graph: bool = False) -> Array:
+    """Return a node's array, which must not be changed.
+
+    `leaves_graph` says that the numbers may be computed with, where no gradient can follow them.
+    """
+    if node.scopes:
+        runtime.require_concrete(node)
+        if leaves_graph and node.dtype in INEXACT and any(scope.is_open for scope in node.scopes):
+            raise TraceError(
+                f"this {node.type} is being differentiated, and its gradient would be lost",
+                remedy="Pass it through lf.stop_gradient first.",
+            )
+    return runtime.value_of(node)
+
+
+def require_castable(source: DType, target: DType, casting: Any = "same_kind") -> None:
+    """Raise unless NumPy's rule `casting` allows the conversion."""
+    if source is not target and not can_cast(source, target, casting):
+        raise DTypeError(
+            f"cannot cast {source} to {target} under the rule {casting!r}",
+            remedy="Convert with astype.",
+        )
+
+
+def can_cast(source: DType, target: DType, casting: Any) -> bool:
+    if dtypes.BFLOAT16 not in (source, target) or casting in ("no", "equiv", "unsafe"):
+        return np.can_cast(source, target, casting)
+    if casting == "safe":
+        return dtypes.promote((source, target)) == target
+    return np.can_cast(dtypes.widened(source), dtypes.widened(target), casting)
+
+
+def deliver(result: Node, out: Any, casting: Any = "same_kind") -> Tensor:
+    """Return a function's result as a new tensor, or written into its `out` argument."""
+    if out is None:
+        return wrap(result)
+    target = output_tensor(out)
+    require_castable(result.dtype, target.dtype, casting)
+    write(target, views.broadcast_to(cast(result, target.dtype), target.shape))
+    return target
+
+
+def output_tensor(out: Any) -> Tensor:
+    (target,) = out if isinstance(out, tuple) else (out,)
+    if not isinstance(target, Tensor):
+        raise TypeError(f"only a tensor can be written to, and not a {type(target).__name__}")
+    return target

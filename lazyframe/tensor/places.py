@@ -1,0 +1,187 @@
+"""Resolving an index into the elements that it picks: a layout, and offsets that depend on data."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyframe.dtypes import BOOL, INT64, INTEGER, UINT64
+from lazyframe.errors import ShapeError
+from lazyframe.graph import Node
+from lazyframe.primitives import reductions, views
+from lazyframe.primitives.arithmetic import less
+from lazyframe.primitives.elementwise import Term, add, cast
+from lazyframe.primitives.sources import literal
+from lazyframe.shapes import Layout, Shape, broadcast_shapes
+from lazyframe.tensor.frames import current
+from lazyframe.tensor.operands import as_node, concrete, from_array, is_known
+from lazyframe.tensor.tensor import Tensor
+
+
+class Lookup(NamedTuple):
+    """An array of positions along one axis."""
+
+    indices: Node
+    size: int
+    stride: int
+
+
+class Place(NamedTuple):
+    """What an index picks: the layout `window`, moved to each of `offsets` if there are any."""
+
+    window: Layout
+    offsets: Node | None = None
+    position: int = 0  # how many axes of the window come before those of the offsets
+    is_scalar: bool = False
+
+    @property
+    def order(self) -> list[int]:
+        """The axes of a gather from this place, in the order that NumPy gives them."""
+        assert self.offsets
+        own = range(self.offsets.ndim, self.offsets.ndim + len(self.window.shape))
+        return [*own[: self.position], *range(self.offsets.ndim), *own[self.position :]]
+
+    @property
+    def shape(self) -> Shape:
+        picked, own = self.offsets.shape if self.offsets else (), self.window.shape
+        return own[: self.position] + picked + own[self.position :]
+
+
+def index_items(key: Any) -> list[Any]:
+    """Return the parts of an index as ints, slices, None, Ellipsis, and int or bool nodes."""
+    return [
+        item if type(item) in (int, slice) or item is None or item is ... else _item(item)
+        for item in (key if isinstance(key, tuple) else (key,))
+    ]
+
+
+def _item(item: Any) -> int | Node:
+    if isinstance(item, np.integer):
+        return int(item)
+    if isinstance(item, str | float):
+        raise IndexError(f"{item!r} is no index: use integers, slices, ..., None or arrays")
+    if hasattr(item, "__index__") and not hasattr(item, "shape") and type(item) is not bool:
+        return operator.index(item)
+    node = as_node(item)
+    if not node.size and isinstance(item, list | tuple | range):
+        return cast(node, INT64)
+    if node.dtype is not BOOL and node.dtype not in INTEGER:
+        raise IndexError(f"an array that indexes must hold integers or bools, not {node.dtype}")
+    is_scalar = isinstance(item, Tensor) and item._view is None and not node.shape
+    return int(concrete(node)) if is_scalar and node.dtype is not BOOL and is_known(node) else node
+
+
+def is_mask(item: Any) -> bool:
+    return type(item) is Node and item.dtype is BOOL
+
+
+def axes_taken(item: Any) -> int:
+    return 0 if item is None or item is ... else item.ndim if is_mask(item) else 1
+
+
+def locate(layout: Layout, items: Sequence[Any]) -> Place:
+    """Return what `items` pick from the elements of `layout`."""
+    sizes, steps, offset = layout
+    spare = len(sizes) - sum(map(axes_taken, items))
+    if spare < 0:
+        raise IndexError(f"too many indices for an array of shape {sizes}")
+    shape: list[int] = []
+    strides: list[int] = []
+    lookups: list[Lookup] = []
+    picks: list[int] = []  # which items are integers or arrays
+    axis, position, has_ellipsis = 0, 0, False
+    for number, item in enumerate(items):
+        if type(item) is slice:
+            chosen = range(sizes[axis])[item]
+            shape.append(len(chosen))
+            strides.append(steps[axis] * (chosen.step if len(chosen) > 1 else 1))
+            offset += chosen.start * steps[axis] if chosen else 0
+            axis += 1
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            if has_ellipsis:
+                raise IndexError("an index can have only one ellipsis")
+            shape += sizes[axis : axis + spare]
+            strides += steps[axis : axis + spare]
+            axis, has_ellipsis = axis + spare, True
+        else:
+            picks.append(number)
+            position, end = len(shape), axis + axes_taken(item)
+            if type(item) is int:
+                offset += _wrapped(item, sizes[axis]) * steps[axis]
+            elif is_mask(item):
+                lookups += _mask_lookups(item, sizes[axis:end], steps[axis:end])
+            else:
+                lookups.append(Lookup(item, sizes[axis], steps[axis]))
+            axis = end
+    window = Layout((*shape, *sizes[axis:]), (*strides, *steps[axis:]), 0 if lookups else offset)
+    is_scalar = not window.shape and not has_ellipsis
+    if not lookups:
+        return Place(window, is_scalar=is_scalar)
+    are_adjacent = picks[-1] - picks[0] < len(picks)
+    return Place(window, offsets_of(lookups, offset), position if are_adjacent else 0, is_scalar)
+
+
+def _wrapped(index: int, size: int) -> int:
+    if not -size <= index < size:
+        raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
+    return index % size
+
+
+def require_mask_fits(mask: Node, sizes: Shape) -> None:
+    if any(own not in (0, size) for own, size in zip(mask.shape, sizes, strict=True)):
+        raise IndexError(f"a mask of shape {mask.shape} does not match axes of sizes {sizes}")
+
+
+def _mask_lookups(mask: Node, sizes: Shape, strides: Shape) -> list[Lookup]:
+    require_mask_fits(mask, sizes)
+    flat = Layout(sizes, strides).coalesced()
+    sizes, strides = flat.shape or (1,), flat.strides or (0,)
+    found = np.nonzero(concrete(mask).reshape(sizes if mask.size else (0,) * len(sizes)))
+    return list(map(Lookup, map(from_array, found), sizes, strides))
+
+
+def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
+    """Return the flat positions of the broadcast lookups, all of which are safe to touch."""
+    try:
+        shape = broadcast_shapes(*(lookup.indices.shape for lookup in lookups))
+    except ShapeError as error:
+        raise IndexError(f"the arrays in this index do not match: {error.args[0]}") from None
+    if not math.prod(shape):
+        return views.zeros(shape, INT64)
+    known: Any = start
+    traced = []
+    for indices, size, stride in lookups:
+        if is_known(indices):
+            values = concrete(indices).astype(INT64, copy=False)
+            lowest = int(values.min())
+            _wrapped(lowest, size), _wrapped(int(values.max()), size)
+            known = known + (values % size if lowest < 0 else values) * stride
+        else:
+            index = Term(cast(indices, INT64))
+            index = less.of(index, 0).choose(index + size, index)
+            traced.append(checked(index, size).scaled(stride).node)
+    if np.ndim(known):
+        traced.append(from_array(known))
+    elif known or not traced:
+        traced.append(literal(known, INT64))
+    return functools.reduce(add, traced)
+
+
+def checked(index: Term, size: int) -> Term:
+    """Check that int64 positions are in `range(size)`, and return them with 0 for the others."""
+    error = IndexError(f"an index is out of bounds for an axis of size {size}")
+    if size <= 0:
+        raise error
+    inside = less.of(index.to(UINT64), size)
+    current.get().check(
+        reductions.reduce(reductions.PRODUCT, inside.node, range(inside.node.ndim)), error
+    )
+    return inside.choose(index, 0)
