@@ -57,7 +57,8 @@ def test_half_precision_converts_as_numpy_does(target, dtype):
             x = np.concatenate([x, exact, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
             x = np.append(x, np.array([65520, 65519.99], wide))
         else:
-            x = np.concatenate([x, x >> 14, x % 70_000])
+            ties = x >> 8 * x.itemsize - 9 << 8 * x.itemsize - 9
+            x = np.concatenate([x, x >> 14, x % 70_000, ties - 1, ties, ties + 1])
         got = evaluate(lambda x: half.narrow(x, dtype), x, target=target)
         assert_same(got.view(dtype).astype(np.float32), x.astype(dtype).astype(np.float32))
 

@@ -32,7 +32,7 @@ from lazyframe.graph import ArrayType, Node
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, select
 from lazyframe.kernel.index import Index
-from lazyframe.kernel.math import exact, formats, half
+from lazyframe.kernel.math import division, exact, formats, half
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.primitives.base import Operand, Pointwise
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
@@ -209,19 +209,19 @@ def _floor_divide(a: Array, b: Array) -> Any:
     return np.where(np.isinf(a) | np.isinf(b), a / b, a // b)
 
 
-floor_divide = Elementwise("floor_divide", REAL, _floor_divide, emit=None)
+floor_divide = Elementwise("floor_divide", REAL, _floor_divide, emit=division.floor_divide)
 remainder = Elementwise(
     "remainder",
     REAL,
     np.remainder,
-    emit=None,
+    emit=division.remainder,
     partials=lambda result, a, b: (1, -floor_divide.of(a, b)),
 )
 fmod = Elementwise(
     "fmod",
     REAL,
     np.fmod,
-    emit=None,
+    emit=division.fmod,
     partials=lambda result, a, b: (1, rint.of((result - a) / b)),
 )
 

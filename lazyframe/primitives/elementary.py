@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyframe.dtypes import FLOATING, INEXACT, NUMERIC, Array
-from lazyframe.kernel.math import formats
+from lazyframe.kernel.math import circular, exponential, formats, logarithm, powers
 from lazyframe.primitives.arithmetic import bitwise_and, nonzero
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
 
@@ -23,14 +23,14 @@ cbrt = Elementwise(
     "cbrt",
     FLOATING,
     np.cbrt,
-    emit=None,
+    emit=powers.cbrt,
     tangent=lambda result, x, dx: dx / (3 * result * result),
 )
 hypot = Elementwise(
     "hypot",
     FLOATING,
     np.hypot,
-    emit=None,
+    emit=powers.hypot,
     partials=lambda result, a, b: (a / nonzero(result), b / nonzero(result)),
 )
 
@@ -53,7 +53,7 @@ power: Elementwise = Elementwise(
     "power",
     NUMERIC,
     _power,
-    emit=None,
+    emit=powers.power,
     partials=_power_partials,
 )
 
@@ -61,49 +61,49 @@ exp = Elementwise(
     "exp",
     INEXACT,
     np.exp,
-    emit=None,
+    emit=exponential.exp,
     partials=lambda result, x: (result,),
 )
 exp2 = Elementwise(
     "exp2",
     INEXACT,
     np.exp2,
-    emit=None,
+    emit=exponential.exp2,
     partials=lambda result, x: (result * math.log(2),),
 )
 expm1 = Elementwise(
     "expm1",
     INEXACT,
     np.expm1,
-    emit=None,
+    emit=exponential.expm1,
     partials=lambda result, x: (exp.of(x),),
 )
 log: Elementwise = Elementwise(
     "log",
     INEXACT,
     np.log,
-    emit=None,
+    emit=logarithm.log,
     tangent=lambda result, x, dx: dx / x,
 )
 log2 = Elementwise(
     "log2",
     INEXACT,
     np.log2,
-    emit=None,
+    emit=logarithm.log2,
     tangent=lambda result, x, dx: dx / (x * math.log(2)),
 )
 log10 = Elementwise(
     "log10",
     INEXACT,
     np.log10,
-    emit=None,
+    emit=logarithm.log10,
     partials=lambda result, x: (math.log10(math.e) / x,),
 )
 log1p = Elementwise(
     "log1p",
     INEXACT,
     np.log1p,
-    emit=None,
+    emit=logarithm.log1p,
     tangent=lambda result, x, dx: dx / (1 + x),
 )
 
@@ -117,7 +117,7 @@ logaddexp = Elementwise(
     "logaddexp",
     FLOATING,
     np.logaddexp,
-    emit=None,
+    emit=logarithm.logaddexp,
     partials=lambda result, a, b: (_share(a, result), _share(b, result)),
 )
 
@@ -125,42 +125,42 @@ sin: Elementwise = Elementwise(
     "sin",
     INEXACT,
     np.sin,
-    emit=None,
+    emit=circular.sin,
     partials=lambda result, x: (cos.of(x),),
 )
 cos: Elementwise = Elementwise(
     "cos",
     INEXACT,
     np.cos,
-    emit=None,
+    emit=circular.cos,
     partials=lambda result, x: (-sin.of(x),),
 )
 tan = Elementwise(
     "tan",
     INEXACT,
     np.tan,
-    emit=None,
+    emit=circular.tan,
     partials=lambda result, x: (1 + result * result,),
 )
 asin = Elementwise(
     "asin",
     INEXACT,
     np.arcsin,
-    emit=None,
+    emit=circular.asin,
     tangent=lambda result, x, dx: dx / sqrt.of((1 - x) * (1 + x)),
 )
 acos = Elementwise(
     "acos",
     INEXACT,
     np.arccos,
-    emit=None,
+    emit=circular.acos,
     tangent=lambda result, x, dx: -dx / sqrt.of((1 - x) * (1 + x)),
 )
 atan = Elementwise(
     "atan",
     INEXACT,
     np.arctan,
-    emit=None,
+    emit=circular.atan,
     tangent=lambda result, x, dx: dx / (1 + x * x),
 )
 
@@ -174,7 +174,7 @@ atan2 = Elementwise(
     "atan2",
     FLOATING,
     np.arctan2,
-    emit=None,
+    emit=circular.atan2,
     partials=_atan2_partials,
 )
 
@@ -182,28 +182,28 @@ sinh: Elementwise = Elementwise(
     "sinh",
     INEXACT,
     np.sinh,
-    emit=None,
+    emit=exponential.sinh,
     partials=lambda result, x: (cosh.of(x),),
 )
 cosh: Elementwise = Elementwise(
     "cosh",
     INEXACT,
     np.cosh,
-    emit=None,
+    emit=exponential.cosh,
     partials=lambda result, x: (sinh.of(x),),
 )
 tanh = Elementwise(
     "tanh",
     INEXACT,
     np.tanh,
-    emit=None,
+    emit=exponential.tanh,
     partials=lambda result, x: (1 - result * result,),
 )
 asinh = Elementwise(
     "asinh",
     INEXACT,
     np.arcsinh,
-    emit=None,
+    emit=logarithm.asinh,
     tangent=lambda result, x, dx: (
         dx / (hypot.of(x, 1) if x.dtype in FLOATING else sqrt.of(1 + x * x))
     ),
@@ -212,13 +212,13 @@ acosh = Elementwise(
     "acosh",
     INEXACT,
     np.arccosh,
-    emit=None,
+    emit=logarithm.acosh,
     tangent=lambda result, x, dx: dx / (sqrt.of(x - 1) * sqrt.of(x + 1)),
 )
 atanh = Elementwise(
     "atanh",
     INEXACT,
     np.arctanh,
-    emit=None,
+    emit=logarithm.atanh,
     tangent=lambda result, x, dx: dx / ((1 - x) * (1 + x)),
 )

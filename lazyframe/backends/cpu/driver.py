@@ -31,7 +31,7 @@ class _Call(np.ndarray[Any, Any]):
 
 
 def source(target: targets.Target) -> str:
-    """Return the IR of the pool and of the builtin. An array's address follows its object header."""
+    """Return the IR of the pool and of the builtin. An array's address follows its header."""
     text = resources.files(__package__).joinpath("driver.ll").read_text()
     return pool.source(target) + string.Template(text).substitute(data=object.__basicsize__)
 

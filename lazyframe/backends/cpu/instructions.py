@@ -91,7 +91,8 @@ def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: 
     match opcode:
         case "quot" | "rem" if dtype.itemsize < 8 and not isinstance(expr.args[1], Const):
             return expand(_quotient if opcode == "quot" else _remainder)
-        case "quot" | "rem":  # a lane past the end of the data holds zero, which would trap
+        case "quot" | "rem" if not isinstance(expr.args[1], Const):
+            # A lane past the end of the data holds zero, which would trap
             zero = code.emit(f"icmp eq {kind} {args[1]}, zeroinitializer")
             one = code.emit(f"zext {llvm_type(BOOL, lanes)} {zero} to {kind}")
             divisor = code.emit(f"or {kind} {args[1]}, {one}")
@@ -269,10 +270,12 @@ def _define_lanewise(code: Code, expr: Fallback, lanes: int) -> str:
         f"  %wide{n} = {up} {element} %one{n} to double\n"
         for n in operands
     )
+    doubles = ", ".join(f"double %wide{n}" for n in operands)
     parameters = ", ".join(f"{vector} %x{n}" for n in operands)
     code.define(f"declare double @{expr.symbol}({', '.join('double' for _ in operands)})")
     code.define(f"""
-define internal {vector} {name}({mask} %rare, {vector} %usual, {parameters}) {code.target.attributes} {{
+define internal {vector} {name}({mask} %rare, {vector} %usual, {parameters})
+    {code.target.attributes} {{
 entry:
   %packed = bitcast {mask} %rare to <{lanes} x i1>
   %flags = sext <{lanes} x i1> %packed to <{lanes} x i8>
@@ -284,7 +287,7 @@ test:
   %chosen = icmp ne i8 %flag, 0
   br i1 %chosen, label %call, label %next
 call:
-{"".join(fetch)}  %exact = call double @{expr.symbol}({", ".join(f"double %wide{n}" for n in operands)})
+{"".join(fetch)}  %exact = call double @{expr.symbol}({doubles})
   %rounded = {down} double %exact to {element}
   %mended = insertelement {vector} %before, {element} %rounded, i32 %lane
   br label %next

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from lazyframe.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
@@ -103,3 +104,13 @@ def polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
     return total
+
+
+def pieces(number: str, dtype: DType, count: int, spare_bits: int = 0) -> list[float]:
+    """Return positive floats that add up to a constant. The first ends in `spare_bits` zeros."""
+    rest, parts = Fraction(number), []
+    for _ in range(count):
+        unit = Fraction(2) ** (math.frexp(rest)[1] - 1 - FORMATS[dtype].fraction + spare_bits)
+        parts.append(float(rest - rest % unit))
+        rest, spare_bits = rest % unit, 0
+    return parts

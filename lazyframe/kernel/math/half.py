@@ -1,6 +1,6 @@
 """Conversions between wider numbers and the bits of float16 and bfloat16."""
 
-from lazyframe.dtypes import FLOAT16, FLOAT32, FLOAT64, UINT16, UINT32, DType
+from lazyframe.dtypes import FLOAT16, FLOAT32, FLOAT64, INTEGER, UINT16, UINT32, DType
 from lazyframe.kernel.expr import Apply, Call, Expr, routine, select
 from lazyframe.kernel.math.formats import is_nan
 
@@ -36,5 +36,9 @@ def narrow(x: Expr, dtype: DType) -> Expr:
     """Return the nearest value of `dtype` to any real `x`, ties to even, as a uint16."""
     if len(x.args) == 1 and x.args[0].dtype == UINT16 and x is widen(x.args[0], dtype):
         return x.args[0]
-    single = _round_to_odd(x) if x.dtype == FLOAT64 else x.to(FLOAT32)
+    if x.dtype in INTEGER and x.dtype.itemsize == 8:  # to odd as well, so that a float64 holds it
+        odd = ((x >> 11) | (x & 0x7FF).ne(0).to(x.dtype)) << 11
+        x = select(abs(x.to(FLOAT64)) < 2.0**53, x, odd)
+    is_exact = x.dtype == FLOAT32 or x.dtype.itemsize < 4
+    single = x.to(FLOAT32) if is_exact else _round_to_odd(x.to(FLOAT64))
     return Apply(UINT16, (single,), "to_float16") if dtype == FLOAT16 else _to_bfloat16(single)
