@@ -323,6 +323,17 @@ def transform(roots: Iterable[Expr], change: Callable[[Expr], Expr]) -> dict[Exp
     return new
 
 
+def unfolded(expr: Expr) -> Expr:
+    """Return a call as the instructions that it stands for, given arguments without calls."""
+    if not isinstance(expr, Call):
+        return expr
+    new = {arg: arg for arg in expr.args}
+    for part in walk([expr.body], new.__contains__):
+        if part not in new:
+            new[part] = unfolded(part.with_args(tuple(new[arg] for arg in part.args)))
+    return new[expr.body]
+
+
 def reindexed(expr: Expr, values: Mapping[Axis, Index]) -> Expr:
     """Return `expr` with other indices for some axes, in its own fields and not its arguments'."""
     match expr:

@@ -28,8 +28,8 @@ class Operand(Protocol):
     def __getitem__(self, at: Index) -> Any:
         """Return an element as a `Value`, which is loaded or computed as the compiler sees fit."""
 
-    def gather(self, at: Index, shift: Expr) -> Any:
-        """Return the element at a position that depends on data."""
+    def gather(self, at: Index, shift: Expr | None = None) -> Any:
+        """Return an element from memory, where its position may depend on data."""
 
 
 class Nest(Protocol):

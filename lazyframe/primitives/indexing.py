@@ -99,7 +99,8 @@ class Scatter(Patch):
         shape = offsets.shape + self.window.shape
         new = value[ravel(which + inside, shape).through(contiguous(value.shape).broadcast(shape))]
         at = ravel(inside, self.window.shape).through(self.window)
-        shift = offsets[ravel(which, offsets.shape)]
+        # From memory, so that the place differs from step to step for all that a back end knows.
+        shift = offsets.gather(ravel(which, offsets.shape))
         if self.kind:
             new = self.kind.op.element(value.dtype, nest.result.gather(at, shift), new)
         nest.store(at, new, shift)

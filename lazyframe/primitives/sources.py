@@ -13,7 +13,7 @@ from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, position
 from lazyframe.kernel.index import Index
-from lazyframe.primitives.base import Host, Operand, Pointwise, Tangents
+from lazyframe.primitives.base import Host, Nest, Operand, Pointwise, Primitive, Tangents
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +56,22 @@ class Iota(Pointwise):
 
     def lower(self, at: Index, result: Operand) -> Expr:
         return position(at)
+
+
+@dataclass(frozen=True, slots=True)
+class Blank(Primitive):
+    """An array whose elements are all going to be overwritten, so that none needs a value."""
+
+    type: ArrayType
+
+    def infer(self) -> ArrayType:
+        return self.type
+
+    def reference(self) -> Array:
+        return np.empty(*self.type)
+
+    def build(self, nest: Nest) -> None:
+        pass
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from lazyframe.errors import ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
-from lazyframe.primitives.sources import literal
+from lazyframe.primitives.sources import Blank, literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 
@@ -131,7 +131,7 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     """Join nodes that agree in dtype and in all other axes."""
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    result, start = zeros(tuple(shape), parts[0].dtype), 0
+    result, start = Blank(ArrayType(tuple(shape), parts[0].dtype))(), 0
     for part in parts:
         place = slice(start, start := start + part.shape[axis])
         result = Update(contiguous(result.shape).sliced(axis, place))(result, part)

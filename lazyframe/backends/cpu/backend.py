@@ -1,5 +1,35 @@
-"""The CPU back end."""
+"""The CPU back end: native parts, with host steps between them where a primitive needs NumPy."""
 
-from lazyframe.backends.interpreter import compile
+from __future__ import annotations
 
-__all__ = ["compile"]
+from collections.abc import Sequence
+
+from lazyframe.backends import Executable, interpreter
+from lazyframe.backends.cpu import native
+from lazyframe.compiler.partition import partition
+from lazyframe.compiler.simplify import simplify
+from lazyframe.dtypes import Array
+from lazyframe.graph import DATA, Graph
+
+
+def compile(graph: Graph) -> Executable:
+    graph = simplify(graph)
+    parts = partition(graph)
+    constants = {x: x.value for x in graph.nodes if x.op is DATA and x.value is not None}
+    if len(parts) == 1:
+        return native.compile(
+            parts[0].graph, [constants[x] for x in parts[0].takes if x.op is DATA]
+        )
+    runs = [native.compile(x.graph) if x.is_native else interpreter.compile(x.graph) for x in parts]
+    last_use = {node: part for part in parts for node in part.takes}
+
+    def executable(*arrays: Array) -> Sequence[Array]:
+        values = constants | dict(zip(graph.inputs, arrays, strict=True))
+        for part, run in zip(parts, runs, strict=True):
+            results = run(
+                *(values.pop(x) if last_use[x] is part else values[x] for x in part.takes)
+            )
+            values.update(zip(part.gives, results, strict=True))
+        return results
+
+    return executable

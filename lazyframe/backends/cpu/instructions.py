@@ -85,12 +85,12 @@ def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: 
     opcode, dtype = expr.opcode, expr.args[-1].dtype
     kind, column = llvm_type(dtype, lanes), _COLUMN[dtype.kind]
 
-    def expand(definition: Callable[..., Expr]) -> str:
-        return _expand(code, definition, dtype, args, lanes)
+    def defined_by(definition: Callable[..., Expr]) -> str:
+        return expand(code, definition, dtype, args, lanes)
 
     match opcode:
         case "quot" | "rem" if dtype.itemsize < 8 and not isinstance(expr.args[1], Const):
-            return expand(_quotient if opcode == "quot" else _remainder)
+            return defined_by(_quotient if opcode == "quot" else _remainder)
         case "quot" | "rem" if not isinstance(expr.args[1], Const):
             # A lane past the end of the data holds zero, which would trap
             zero = code.emit(f"icmp eq {kind} {args[1]}, zeroinitializer")
@@ -121,7 +121,7 @@ def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: 
         case "scale" | "mantissa" | "exponent" if code.target.has("avx512f"):
             return _avx512(code, opcode, dtype, args, lanes)
         case _ if opcode in portable.DEFINITIONS:
-            return expand(portable.DEFINITIONS[opcode])
+            return defined_by(portable.DEFINITIONS[opcode])
     suffix = f"{f'v{lanes}' if lanes > 1 else ''}f{8 * dtype.itemsize}"
     name = f"llvm.{'fabs' if opcode == 'abs' else opcode}.{suffix}"
     return _call(code, kind, name, [(kind, arg) for arg in args])
@@ -137,7 +137,7 @@ def _select(code: Code, dtype: DType, args: Sequence[str], lanes: int) -> str:
     return code.emit(f"select {mask} {args[0]}, {kind} {args[1]}, {kind} {args[2]}")
 
 
-def _expand(
+def expand(
     code: Code, definition: Callable[..., Expr], dtype: DType, args: Sequence[str], lanes: int
 ) -> str:
     """Append an instruction that is defined by others."""
@@ -173,7 +173,7 @@ def _convert(code: Code, x: str, source: DType, dtype: DType, lanes: int) -> str
     if source.kind == "f" and dtype.kind != "f":
         # Every lane count takes the same signed instruction, so that all agree out of range too.
         if dtype == UINT64:
-            return _expand(code, _to_uint64, source, [x], lanes)
+            return expand(code, _to_uint64, source, [x], lanes)
         signed = INT32 if dtype.itemsize < 4 or dtype == INT32 else INT64
         kind = llvm_type(signed, lanes)
         whole = code.emit(f"freeze {kind} {code.emit(f'fptosi {before} {x} to {kind}')}")

@@ -28,6 +28,10 @@ class Target:
     def architecture(self) -> str:
         return self.triple.partition("-")[0]
 
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or self.architecture == "aarch64"
+
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 

@@ -1,0 +1,111 @@
+"""The text of an LLVM function while it is being written, with counted loops."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from lazyframe.backends.cpu.targets import Target
+
+# An i64: a number if it is known, and otherwise the name of a value.
+Integer: TypeAlias = int | str
+
+
+class Function:
+    """Instructions go to `lines`, which a caller may point at any list that is still open."""
+
+    def __init__(self, target: Target, definitions: dict[str, None]) -> None:
+        self.target = target
+        self.definitions = definitions
+        self.lines: list[str] = []
+        self._numbers = itertools.count()
+
+    def fresh(self) -> str:
+        return f"%v{next(self._numbers)}"
+
+    def line(self, text: str) -> None:
+        self.lines.append(text)
+
+    def emit(self, text: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"{name} = {text}")
+        return name
+
+    def label(self, name: str) -> None:
+        self.lines.append(f"{name[1:]}:")
+
+    def define(self, text: str) -> None:
+        self.definitions[text] = None
+
+    @contextmanager
+    def into(self, lines: list[str]) -> Iterator[None]:
+        outer, self.lines = self.lines, lines
+        yield
+        self.lines = outer
+
+    def add(self, a: Integer, b: Integer) -> Integer:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        return a if b == 0 else b if a == 0 else self.emit(f"add nsw i64 {a}, {b}")
+
+    def multiply(self, a: Integer, factor: int) -> Integer:
+        if isinstance(a, int):
+            return a * factor
+        return a if factor == 1 else self.emit(f"mul nsw i64 {a}, {factor}")
+
+    def least(self, a: Integer, b: Integer) -> str:
+        return self.choose(self.emit(f"icmp slt i64 {a}, {b}"), a, b)
+
+    def choose(self, condition: str, a: Integer, b: Integer) -> str:
+        return self.emit(f"select i1 {condition}, i64 {a}, i64 {b}")
+
+    def loop(
+        self,
+        start: Integer,
+        end: Integer,
+        step: int,
+        body: Callable[[Integer, list[str]], list[str]],
+        types: Sequence[str] = (),
+        carried: Sequence[str] = (),
+    ) -> list[str]:
+        """Run `body(counter, values)` over a range, and return what it gave last.
+
+        What the body adds to an outer list of lines comes before the loop.
+        """
+        lines: list[str] = []
+        is_known = isinstance(start, int) and isinstance(end, int)
+        if isinstance(start, int) and isinstance(end, int) and end - start <= step:
+            with self.into(lines):
+                results = body(start, list(carried))
+            self.lines += lines
+            return results
+        before, head, latch, after, counter, following = (self.fresh() for _ in range(6))
+        values = [self.fresh() for _ in carried]
+        with self.into(lines):
+            results = body(counter, values)
+        joins = [
+            f"phi {kind} [{first}, {before}], [{last}, {latch}]"
+            for kind, first, last in zip(types, carried, results, strict=True)
+        ]
+        self.line(f"br label {before}")
+        self.label(before)
+        if is_known:
+            self.line(f"br label {head}")
+        else:
+            self.line(
+                f"br i1 {self.emit(f'icmp slt i64 {start}, {end}')}, label {head}, label {after}"
+            )
+        self.label(head)
+        self.line(f"{counter} = phi i64 [{start}, {before}], [{following}, {latch}]")
+        self.lines += (f"{value} = {join}" for value, join in zip(values, joins, strict=True))
+        self.lines += lines
+        self.line(f"br label {latch}")
+        self.label(latch)
+        self.line(f"{following} = add nsw i64 {counter}, {step}")
+        self.line(
+            f"br i1 {self.emit(f'icmp slt i64 {following}, {end}')}, label {head}, label {after}"
+        )
+        self.label(after)
+        return results if is_known else [self.emit(join) for join in joins]

@@ -1,0 +1,93 @@
+"""Estimates of time and traffic, and how a pass can be cut into rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from lazyframe.compiler.nests import Product, as_product
+from lazyframe.kernel.expr import Buffer, Load, instructions
+from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
+
+# Of one core, in a nanosecond. These only have to rank choices, so one set serves all targets.
+BYTES_COMPUTED = 400
+BYTES_MOVED = 60
+BYTES_MULTIPLIED = 400
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What fusion and tiling need to know of a pass.
+
+    Its steps, in order, are cut into equal "rows". A buffer is cut the same way where each row
+    of the pass touches only its own stretch of it.
+    """
+
+    each: Pass
+    product: Product | None
+    instructions: int
+    cost: float
+    traffic: dict[Buffer, int]  # bytes
+    most_rows: int
+    aligned_rows: dict[Buffer, int]
+
+
+def profile(each: Pass) -> Profile:
+    product = as_product(each)
+    traffic: dict[Buffer, int] = {}
+    aligned: dict[Buffer, int] = {}
+    for access in each.accesses:
+        buffer = access.buffer
+        touched = each.size if is_shifted(access) else volume(access.index.axes)
+        traffic[buffer] = min(
+            traffic.get(buffer, 0) + touched * buffer.dtype.itemsize, buffer.nbytes
+        )
+        aligned[buffer] = math.gcd(aligned.get(buffer, 0), _aligned_rows(each, access))
+    count = sum(map(instructions, each.exprs))
+    width = max(expr.dtype.itemsize for expr in each.exprs)
+    work = each.size * width * (1 / BYTES_MULTIPLIED if product else (count + 1) / BYTES_COMPUTED)
+    work += sum(each.size for access in each.accesses if is_shifted(access)) / 4
+    cost = work + sum(traffic.values()) / BYTES_MOVED
+    return Profile(each, product, count, cost, traffic, _most_rows(each, product), aligned)
+
+
+def _aligned_rows(each: Pass, access: Load | Store) -> int:
+    rows, rest, index = 1, access.buffer.size, access.index
+    for axis in () if is_shifted(access) else each.axes:
+        stride, index = index.stride(axis), index.without([axis])
+        lowest, highest = index.span
+        if stride * axis.extent != rest or lowest < 0 or highest >= stride:
+            break
+        rows, rest = rows * axis.extent, stride
+    return rows
+
+
+def _most_rows(each: Pass, product: Product | None) -> int:
+    axes = list(itertools.takewhile(lambda axis: axis not in each.ordered, each.axes))
+    for number, axis in enumerate(axes):
+        is_reduced = axis in each.reduced
+        if is_reduced and each.ordered:
+            return volume(axes[:number])
+        # A tile must keep whole the axes along which it reuses operands or totals.
+        if is_reduced and not each.reduced.issuperset(axes[number:]):
+            return volume(axes[: number + 1])
+        if product and axis in product[:2]:
+            return volume(axes[: number + 1])
+    return volume(axes)
+
+
+def bytes_of_a_row(profiles: Sequence[Profile], rows: int) -> float:
+    """Return the memory that one of `rows` rows touches, leaving out what all of them share."""
+    return sum(_largest(pair for x in profiles for pair in _varying(x)).values()) / rows
+
+
+def _varying(of: Profile) -> Iterable[tuple[Buffer, int]]:
+    each = of.each
+    shared = {of.product.right.buffer} if of.product and of.product.rows in each.axes[:-2] else ()
+    return (pair for pair in of.traffic.items() if pair[0] not in shared)
+
+
+def _largest(pairs: Iterable[tuple[Buffer, int]]) -> dict[Buffer, int]:
+    return dict(sorted(pairs, key=lambda pair: pair[1]))

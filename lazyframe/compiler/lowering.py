@@ -1,0 +1,222 @@
+"""From a graph to passes: choosing which nodes get a buffer, and inlining the others."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lazyframe.dtypes import DType
+from lazyframe.graph import Graph, Node
+from lazyframe.kernel import values
+from lazyframe.kernel.expr import Buffer, Expr, instructions, walk
+from lazyframe.kernel.index import Axis, Index, NotAffine, flat
+from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
+from lazyframe.primitives.base import Patch, Pointwise, Primitive
+from lazyframe.primitives.elementwise import Broadcasting
+from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.views import View
+from lazyframe.shapes import Shape
+
+MOST_RECOMPUTED = 3  # instructions that are cheaper to repeat than to keep in memory
+MOST_INLINED = 400  # instructions
+DEEPEST_INLINED = 32  # nodes, which bounds the recursion here
+
+
+@dataclass
+class Lowered:
+    """Passes that each write new buffers, in an order in which they can run."""
+
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    passes: list[Pass] = field(default_factory=list)
+    initial: dict[Buffer, Buffer] = field(default_factory=dict)  # starts as a copy of the other
+
+
+def lower(graph: Graph) -> Lowered:
+    """Lower a simplified graph of native primitives, which has no constants."""
+    return _Lowering(graph).run()
+
+
+class _Lowering:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.buffers: dict[Node, Buffer] = {}
+        self.place = {node: number for number, node in enumerate(graph.nodes)}
+        self.patched_at = {
+            node.inputs[0]: self.place[node]
+            for node in reversed(graph.nodes)
+            if isinstance(node.op, Patch)
+        }
+        self.kept = {*graph.inputs, *map(self.under_reshape, graph.outputs), *self.patched_at}
+        self.cost: dict[Node, int] = {}  # of the instructions that inlining a node repeats
+        self.keep_shared_work()
+
+    def under_reshape(self, node: Node) -> Node:
+        if isinstance(node.op, View) and node.op.layout.is_contiguous:
+            return node.inputs[0] if node.size == node.inputs[0].size else node
+        return node
+
+    def keep_shared_work(self) -> None:
+        """Keep in memory what is costly and used twice. Fusion may still put it in a register."""
+        uses = Counter[Node]()
+        for node in reversed(self.graph.nodes):
+            for x in set(node.inputs):
+                uses[x] += uses[node] if isinstance(node.op, View) and node not in self.kept else 1
+        depth: dict[Node, int] = {}
+        for node in self.graph.nodes:
+            inlined = [x for x in set(node.inputs) if x not in self.kept]
+            depth[node] = 1 + max((depth[x] for x in inlined), default=0)
+            cost = self.cost[node] = _cost(node) + sum(self.cost[x] for x in inlined)
+            is_large = cost > MOST_INLINED or depth[node] > DEEPEST_INLINED
+            is_shared = uses[node] > 1 and cost > MOST_RECOMPUTED
+            if is_large or is_shared or not isinstance(node.op, Pointwise):
+                self.kept.add(node)
+
+    def buffer(self, node: Node) -> Buffer:
+        """Return a node's buffer, which makes it one that has a pass."""
+        if node not in self.buffers:
+            self.kept.add(node)
+            self.buffers[node] = values.allocate(node.dtype, node.size)
+        return self.buffers[node]
+
+    def run(self) -> Lowered:
+        inputs = [self.buffer(node) for node in self.graph.inputs]
+        result = Lowered(inputs, [self.buffer(self.under_reshape(x)) for x in self.graph.outputs])
+        # Consumers first, since it is they who find out that a producer needs a buffer.
+        for node in reversed(self.graph.nodes[len(inputs) :]):
+            if node not in self.buffers:
+                continue
+            built = self.build(node)
+            if isinstance(node.op, Patch):
+                base = result.initial[self.buffers[node]] = self.buffer(node.inputs[0])
+                if overwrites_its_reads(built, self.buffers[node], base):
+                    self.kept.update(node.inputs)
+                    built = self.build(node)
+            if built.stores:
+                result.passes.append(built)
+        result.passes.reverse()
+        return result
+
+    def build(self, node: Node) -> Pass:
+        assert isinstance(node.op, Primitive)
+        factors: dict[int, list[int]] = {}
+        while True:
+            nest = _Nest(self, node, factors)
+            operands = node.inputs[1:] if isinstance(node.op, Patch) else node.inputs
+            try:
+                node.op.build(nest, *(_Operand(nest, x) for x in operands))
+            except _Refined:
+                continue
+            return Pass(tuple(nest.axes), tuple(nest.stores), frozenset(nest.ordered))
+
+
+class _Refined(Exception):
+    """A loop has been cut in two, so the nest must be built again."""
+
+
+class _Nest:
+    """One node's pass, while it is being built. `factors` says which loops are cut, and how."""
+
+    def __init__(self, lowering: _Lowering, root: Node, factors: dict[int, list[int]]) -> None:
+        self.lowering, self.root, self.factors = lowering, root, factors
+        self.result = _Operand(self, root)
+        self.axes: list[Axis] = []
+        self.ordered: list[Axis] = []
+        self.stores: list[Store] = []
+        self.origin: dict[Axis, tuple[list[int], int]] = {}
+        self.known: dict[Node, dict[Index, values.Value]] = defaultdict(dict)
+        self.numbers = itertools.count()
+
+    def loops(self, shape: Shape, *, ordered: bool = False) -> list[Index]:
+        indices = []
+        for size in shape:
+            factors = self.factors.setdefault(next(self.numbers), [size] if size > 1 else [])
+            axes = [Axis(extent) for extent in factors]
+            self.origin |= {axis: (factors, number) for number, axis in enumerate(axes)}
+            self.axes += axes
+            self.ordered += axes if ordered else ()
+            indices.append(flat(axes))
+        return indices
+
+    def store(self, at: Index, value: values.Value, shift: Expr | None = None) -> None:
+        dtype, buffer = self.root.dtype, self.lowering.buffer(self.root)
+        parts = zip(values.places(dtype, at, shift), values.stored(value, dtype), strict=True)
+        self.stores += (Store(buffer, index, part, by) for (index, by), part in parts)
+
+    def value(self, node: Node, at: Index) -> values.Value:
+        known = self.known[node]
+        if at not in known:
+            inlined = self.inline(node, at) if self.should_inline(node) else None
+            known[at] = _Operand(self, node).gather(at) if inlined is None else inlined
+        return known[at]
+
+    def should_inline(self, node: Node) -> bool:
+        lowering = self.lowering
+        if node in lowering.kept:
+            return False
+        if isinstance(node.op, View):
+            # A late read of a small part would make an earlier write copy the whole array.
+            (base,), now = node.inputs, lowering.place[self.root]
+            return node.size >= base.size or lowering.patched_at.get(base, now) >= now
+        if volume(self.axes) > node.size and node.inputs:  # each element is used many times
+            return lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(self.root.op, MatMul)
+        return True
+
+    def inline(self, node: Node, at: Index) -> values.Value | None:
+        assert isinstance(node.op, Pointwise)
+        try:
+            operands = (_Operand(self, x) for x in node.inputs)
+            value: values.Value = node.op.lower(at, _Operand(self, node), *operands)
+        except NotAffine as problem:
+            if problem.axis is None:
+                return None
+            factors, number = self.origin[problem.axis]
+            factors[number : number + 1] = problem.axis.extent // problem.run, problem.run
+            raise _Refined from None
+        return value
+
+
+@dataclass
+class _Operand:
+    nest: _Nest
+    node: Node
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    def __getitem__(self, at: Index) -> values.Value:
+        return self.nest.value(self.node, at)
+
+    def gather(self, at: Index, shift: Expr | None = None) -> values.Value:
+        return values.fetch(self.nest.lowering.buffer(self.node), self.dtype, at, shift)
+
+
+def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
+    """Whether, were the two buffers one, a step might change what another step reads."""
+    stores = [store for store in each.stores if store.buffer is written]
+    loads = [load for load in each.loads if load.buffer is read]
+    if loads and (any(map(is_shifted, stores)) or any(map(is_shifted, loads))):
+        return True
+    own, spans = {store.index for store in stores}, [store.index.span for store in stores]
+    others = (load.index.span for load in loads if load.index not in own)
+    return any(low <= last and first <= high for low, high in others for first, last in spans)
+
+
+def _cost(node: Node) -> int:
+    if isinstance(node.op, Broadcasting):
+        return _instructions(node.op, node.dtype, tuple(x.dtype for x in node.inputs))
+    return 0 if isinstance(node.op, View) or not node.inputs else MOST_RECOMPUTED
+
+
+@functools.lru_cache(maxsize=1024)
+def _instructions(op: Broadcasting, dtype: DType, inputs: Sequence[DType]) -> int:
+    elements = (values.fetch(values.allocate(x, 1), x, Index()) for x in inputs)
+    return sum(map(instructions, walk(values.stored(op.element(dtype, *elements), dtype))))

@@ -1,0 +1,75 @@
+"""Merging two passes into one loop nest, where values go from one to the other in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from lazyframe.compiler.costs import Profile
+from lazyframe.compiler.nests import by_stride, cuts, factors, refined, spread
+from lazyframe.kernel.expr import Expr, Fold, Load, walk
+from lazyframe.kernel.index import Axis
+from lazyframe.kernel.loops import Pass, volume
+
+MOST_INSTRUCTIONS = 600
+MOST_FOLDS = 8
+MOST_BUFFERS = 16
+MOST_AFTER_A_PRODUCT = 16  # instructions, which are repeated for each register of the tile
+
+
+def merged(first: Profile, second: Profile) -> Pass | None:
+    """Return one pass that does the work of both, if that is possible and pays."""
+    a, b = first.each, second.each
+    most = MOST_AFTER_A_PRODUCT if first.product else MOST_INSTRUCTIONS
+    if (
+        second.product
+        or first.instructions + second.instructions > most
+        or len(a.folds) + len(b.folds) > MOST_FOLDS
+        or len(first.traffic | second.traffic) > MOST_BUFFERS
+    ):
+        return None
+    if a.size == b.size and not first.product:
+        loops: Sequence[Axis] = a.axes
+    elif a.folds and not b.folds and volume(a.parallel) == b.size:
+        loops = a.parallel  # an epilogue
+    else:
+        return None
+    joined = (_joined(a, b, *pair) for pair in _pairings(a, b, loops))
+    return next(filter(None, joined), None)
+
+
+def _pairings(a: Pass, b: Pass, loops: Sequence[Axis]) -> Iterator[tuple[Sequence[Axis], ...]]:
+    """Yield orders of the two passes' loops in which their steps may correspond."""
+    yield loops, b.axes
+    for store in a.stores:
+        if (load := next((x for x in b.loads if x.buffer is store.buffer), None)) is not None:
+            yield by_stride(loops, store.index), by_stride(b.axes, load.index)
+            return
+
+
+def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> Pass | None:
+    extents = factors(cuts(ours) + cuts(theirs))
+    if extents is None:
+        return None
+    is_epilogue = len(ours) < len(a.axes)
+    axes = ours if len(extents) == len(ours) else [Axis(extent) for extent in extents]
+    if axes is not ours:
+        a = refined(a, spread(ours, axes))
+    b = refined(b, spread(theirs, axes))
+    if a.folds and b.folds and a.reduced != b.reduced:
+        return None
+
+    stored = {(store.buffer, store.index): store.value for store in a.stores}
+    handed = {x: stored.get((x.buffer, x.index)) for x in b.loads if x.buffer in a.writes}
+    known = {load: value for load, value in handed.items() if value is not None and not load.args}
+    if len(known) < len(handed):
+        return None
+    if not is_epilogue and a.folds and any(map(_is_total, walk(known.values()))):
+        return None
+    if not known and not any(x in set(a.loads) and len(x.axes) == len(axes) for x in b.loads):
+        return None  # nothing would be saved
+    b = b.changed(lambda expr: known.get(expr, expr) if isinstance(expr, Load) else expr)
+    return Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)
+
+
+def _is_total(expr: Expr) -> bool:
+    return isinstance(expr, Fold) and not expr.running

@@ -1,0 +1,69 @@
+"""The stages of the compiler in order: lower, order, fuse, tile and place."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from lazyframe.compiler.costs import profile
+from lazyframe.compiler.fusion import Group, fuse
+from lazyframe.compiler.lowering import Lowered, lower
+from lazyframe.compiler.nests import normalised
+from lazyframe.compiler.ordering import readers_first
+from lazyframe.compiler.placement import Program, place
+from lazyframe.compiler.tiling import flexible, tile
+from lazyframe.graph import Graph
+from lazyframe.kernel.identity import structure
+from lazyframe.kernel.loops import Kernel, Pass
+
+
+def plan(graph: Graph) -> Program:
+    """Return the program for a simplified graph of native primitives, which has no constants."""
+    lowered = lower(graph)
+    wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
+    wishes |= lowered.initial
+    passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
+    groups = fuse(passes, lowered.initial, wishes)
+    return place(graph, lowered, list(_kernels(_without_dead_stores(groups, lowered), lowered)))
+
+
+def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Group]:
+    """Drop the stores of values that merging has left in registers."""
+    needed = {*lowered.outputs}
+    for group in reversed(groups):
+        live = []
+        for old in reversed(group.profiles):
+            each = old.each
+            stores = tuple(store for store in each.stores if store.buffer in needed)
+            if stores:
+                new = (
+                    old if stores == each.stores else profile(Pass(each.axes, stores, each.ordered))
+                )
+                live.append(new)
+                needed.update(new.each.reads)
+                needed.update(lowered.initial[x] for x in each.writes if x in lowered.initial)
+        group.profiles = live[::-1]
+    return [group for group in groups if group.profiles]
+
+
+def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
+    users = Counter(x for group in groups for x in {b for of in group.profiles for b in of.traffic})
+    public = {*lowered.outputs, *lowered.initial, *lowered.initial.values()}
+    private = {buffer for buffer, count in users.items() if count == 1} - public
+    bodies = [_plain_loop_body(group) for group in groups]
+    lengths = defaultdict(set)
+    for group, body in zip(groups, bodies, strict=True):
+        lengths[body].add(group.rows)
+    for group, body in zip(groups, bodies, strict=True):
+        if body and len(lengths[body]) > 1:
+            yield flexible(group.profiles[0])
+        else:
+            yield from tile(group.profiles, group.rows, private)
+
+
+def _plain_loop_body(group: Group) -> Hashable:
+    """Return what a group that is one loop without folds does, whatever its length."""
+    each = group.profiles[0].each
+    if len(group.profiles) > 1 or len(each.axes) != 1 or each.folds or each.ordered:
+        return None
+    return structure(Kernel([each]), with_sizes=False)

@@ -1,0 +1,132 @@
+"""Rewrites of a graph. Each is a law that holds for NaN, infinity and signed zero too."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INTEGER, REAL
+from lazyframe.graph import BUNDLE, Graph, Node, rewrite
+from lazyframe.kernel.index import Axis, NotAffine, flat
+from lazyframe.primitives.elementary import power, sqrt
+from lazyframe.primitives.base import Patch
+from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
+from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.reductions import Reduce
+from lazyframe.primitives.sources import Blank, Identity, Literal, literal
+from lazyframe.primitives.views import Update, View, broadcast_to, reshape, view, zeros
+from lazyframe.shapes import Layout, contiguous
+
+
+def simplify(graph: Graph) -> Graph:
+    rules = (drop_empty, merge_views, skip_updates, fold_constants, cheapen_arithmetic)
+    return Graph(graph.inputs, rewrite(graph.outputs, rules), graph.overwrites)
+
+
+def drop_empty(node: Node) -> Node | None:
+    """Remove all work on no elements, so that every loop has a step."""
+    if not node.size:
+        return Blank(node.type)() if node.inputs and node.dtype is not BUNDLE else None
+    match node:
+        case Node(Reduce(kind), [x]) if not x.size:
+            return broadcast_to(literal(kind.identity(x.dtype), x.dtype), node.shape)
+        case Node(MatMul(), [a, _]) if not a.size:
+            return zeros(*node.type)
+        case Node(Update(layout), [x, _]) if not layout.size:
+            return x
+        case Node(Patch(), [x, *operands]) if not all(operand.size for operand in operands):
+            return x
+    return None
+
+
+def merge_views(node: Node) -> Node | None:
+    """Return a shorter form of a view, if there is one."""
+    match node:
+        case Node(Identity(), [x]):
+            return x
+        case Node(View(layout), [x]) if layout.shape == x.shape and layout.is_contiguous:
+            return x
+        case Node(View(outer), [Node(View(inner), [x])]):
+            axes = [Axis(size) for size in outer.shape]
+            try:
+                index = flat([x for x in axes if x.extent > 1]).through(outer).through(inner)
+            except NotAffine:
+                return None
+            return view(x, Layout(outer.shape, tuple(map(index.stride, axes)), index.offset))
+    return None
+
+
+def skip_updates(node: Node) -> Node | None:
+    """Take a value from where it was written, and not from the array that it was written to."""
+    match node:
+        case Node(View(layout), [Node(Update(written), [_, value])]) if layout == written:
+            return broadcast_to(value, layout.shape)
+        case Node(Update(layout), [x, value]) if layout.size == x.size and layout.is_contiguous:
+            return reshape(broadcast_to(value, layout.shape), x.shape)
+        case Node(Update(layout), [x, Node(View(source), [y])]) if x is y and source == layout:
+            return x  # `x[i] += y` ends by assigning the view to itself
+    return None
+
+
+def fold_constants(node: Node) -> Node | None:
+    """Compute elementwise work on numbers now, and do other such work before a broadcast."""
+    if not isinstance(node.op, Broadcasting):
+        return None
+    numbers = [_number(x) for x in node.inputs]
+    if all(number is not None for number in numbers):
+        with np.errstate(all="ignore"):
+            return broadcast_to(literal(node.op.reference(*numbers), node.dtype), node.shape)
+    if isinstance(node.op, Where) and numbers[0] is not None:
+        return broadcast_to(node.inputs[1 if numbers[0] else 2], node.shape)
+    compact = tuple(map(_before_broadcast, node.inputs))
+    return None if compact == node.inputs else broadcast_to(node.op(*compact), node.shape)
+
+
+def cheapen_arithmetic(node: Node) -> Node | None:
+    """Replace an operation with a number by a faster one that is as accurate."""
+    if node.op not in (multiply, divide, power) or node.dtype not in REAL:
+        return None
+    a, b = node.inputs
+    if node.op is multiply and _number(a) == 1:
+        return broadcast_to(b, node.shape)
+    if (number := _number(b)) is None or a.shape != node.shape:
+        return None
+    value, x = number.item(), Term(a)
+    if value == 1:
+        return a
+    if node.op is divide and a.dtype in (FLOAT32, FLOAT64) and 2**-100 < abs(value) < 2**100:
+        return (x * (1 / value)).node if abs(math.frexp(value)[0]) == 0.5 else None
+    if node.op in (multiply, divide):
+        return None
+    if (
+        value == 2
+        or (a.dtype in INTEGER and value > 2)
+        or (value in (3, 4) and a.dtype.itemsize > 2)
+    ):
+        half = power.of(x, value // 2)
+        return (half * half * x if value % 2 else half * half).node
+    if value == 0.5:
+        return equal.of(x, -math.inf).choose(math.inf, sqrt.of(x) + 0.0).node
+    return (1 / x).node if value == -1 and a.dtype in FLOATING else None
+
+
+def _number(node: Node) -> Any:
+    """Return the value of all of a node's elements as a 0-d array, if it is known."""
+    op = node.inputs[0].op if isinstance(node.op, View) else node.op
+    return op.reference() if isinstance(op, Literal) else None
+
+
+def _before_broadcast(node: Node) -> Node:
+    if not isinstance(node.op, View):
+        return node
+    (x,), layout = node.inputs, node.op.layout
+    if not x.shape:
+        return x
+    shape = tuple(size if stride else 1 for size, stride in layout.axes())
+    if shape == node.shape:
+        return node
+    compact = layout._replace(shape=shape)
+    is_whole = compact.size == x.size and compact.is_contiguous
+    return view(x, contiguous(shape) if is_whole else compact)

@@ -1,0 +1,144 @@
+"""Loop nests over expressions, and kernels made of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, reindexed, transform, walk
+from lazyframe.kernel.index import Axis, Index
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Write `value` at `index`, plus `shift` if the position depends on data."""
+
+    buffer: Buffer
+    index: Index
+    value: Expr
+    shift: Expr | None = None
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return (self.value,) if self.shift is None else (self.value, self.shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Loops over `axes`, each step of which computes all its values and then stores them.
+
+    All the folds of a pass are over the same axes. The steps may run in any order, except along
+    the `ordered` axes. The order of `axes` is the one in which they may be cut into tiles.
+    """
+
+    axes: tuple[Axis, ...]
+    stores: tuple[Store, ...]
+    ordered: frozenset[Axis] = frozenset()
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        return walk(part for store in self.stores for part in store.parts)
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        return [expr for expr in self.exprs if isinstance(expr, Load)]
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [expr for expr in self.exprs if isinstance(expr, Fold)]
+
+    @cached_property
+    def reads(self) -> list[Buffer]:
+        return list(dict.fromkeys(load.buffer for load in self.loads))
+
+    @cached_property
+    def writes(self) -> list[Buffer]:
+        return list(dict.fromkeys(store.buffer for store in self.stores))
+
+    @cached_property
+    def indices(self) -> list[Index]:
+        used = (expr.index for expr in self.exprs if isinstance(expr, Load | Position))
+        return [*used, *(store.index for store in self.stores)]
+
+    @property
+    def accesses(self) -> list[Load | Store]:
+        return [*self.loads, *self.stores]
+
+    @property
+    def reduced(self) -> frozenset[Axis]:
+        return self.folds[0].over if self.folds else frozenset()
+
+    @property
+    def parallel(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis not in self.reduced]
+
+    @property
+    def size(self) -> int:
+        return volume(self.axes)
+
+    def changed(self, change: Callable[[Expr], Expr]) -> Pass:
+        """Return the pass with each expression replaced by what `change` makes of it."""
+        new = transform((part for store in self.stores for part in store.parts), change)
+        stores = (Store(x.buffer, x.index, *(new[part] for part in x.parts)) for x in self.stores)
+        return Pass(self.axes, tuple(stores), self.ordered)
+
+    def reindexed(self, values: Mapping[Axis, Index], axes: Sequence[Axis]) -> Pass:
+        """Return the pass over new axes, given the old ones in terms of them."""
+        if all(index == axis.index for axis, index in values.items()):
+            return Pass(tuple(axes), self.stores, self.ordered)
+        stores = self.changed(lambda expr: reindexed(expr, values)).stores
+        moved = (replace(store, index=store.index.substituted(values)) for store in stores)
+        ordered = (new for old in self.ordered for new in values.get(old, old.index).axes)
+        return Pass(tuple(axes), tuple(moved), frozenset(ordered))
+
+    def moved(self, place: Callable[[Buffer, Index], tuple[Buffer, Index]]) -> Pass:
+        """Return the pass with each load and store at the place that `place` gives for it."""
+
+        def move(x: Expr) -> Expr:
+            return Load(x.dtype, x.args, *place(x.buffer, x.index)) if isinstance(x, Load) else x
+
+        stores = (
+            Store(*place(x.buffer, x.index), x.value, x.shift) for x in self.changed(move).stores
+        )
+        return Pass(self.axes, tuple(stores), self.ordered)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Independent tiles, one for each step of the `grid`, each of which runs the passes in order.
+
+    If there is a grid, its last axis cuts `length` rows into runs, and `rows` is the loop over
+    one run, which the passes share. The last run may be short. With `is_flexible`, the code
+    serves any length, which it is told when it runs. A `scratch` buffer is one tile's own.
+    """
+
+    passes: list[Pass]
+    grid: tuple[Axis, ...] = ()
+    rows: Axis = field(default_factory=lambda: Axis(1))
+    length: int = 1
+    is_flexible: bool = False
+    scratch: list[Buffer] = field(default_factory=list)
+    cost: float = 0  # an estimate, in nanoseconds of one core
+
+    @property
+    def tiles(self) -> int:
+        return volume(self.grid)
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [x for each in self.passes for x in each.reads if x not in self.scratch]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [x for each in self.passes for x in each.writes if x not in self.scratch]
+
+
+def volume(axes: Iterable[Axis]) -> int:
+    return math.prod(axis.extent for axis in axes)
+
+
+def is_shifted(access: Load | Store) -> bool:
+    """Whether the position depends on data."""
+    return bool(access.args) if isinstance(access, Load) else access.shift is not None

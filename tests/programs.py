@@ -1,0 +1,238 @@
+"""Random array programs that run on NumPy and on lazyframe alike.
+
+A program is Python source over the namespace `xp`. Each statement is tried on NumPy as it is
+drawn, and kept only if all values stay small whole numbers. Sums are then exact in any order, so
+results must be equal and not just close.
+"""
+
+import math
+
+import numpy as np
+
+SMALL = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 13, 16, 17, 33]
+LARGE = [1, 2, 3, 3, 6, 13, 16, 37, 64, 100, 129, 256, 301, 1000, 4099, 20_011]
+DTYPES = ["float32", "float64"] * 4 + [
+    "int64",
+    "int32",
+    "int16",
+    "int8",
+    "uint8",
+    "bool",
+    "float16",
+]
+DTYPES += ["complex64"]
+
+
+class Program:
+    def __init__(self, random, sizes=SMALL, statements=8, dtypes=DTYPES, most_elements=400_000):
+        self.random, self.dtypes, self.most_elements = random, dtypes, most_elements
+        self.sizes = [random.choice(sizes) for _ in range(3)]
+        self.dtype = random.choice(dtypes)
+        self.rng = np.random.default_rng(random.randrange(1000))
+        self.arguments, self.values, self.lines = {}, {}, []
+        self.argument(self.shape())
+        for _ in range(4 * statements):
+            if len(self.lines) < statements:
+                self.attempt()
+        names = list(self.values)
+        self.results = [names[-1], *random.sample(names, min(len(names), random.randrange(3)))]
+
+    def __repr__(self):
+        types = ", ".join(f"{x.dtype}{list(x.shape)}" for x in self.arguments.values())
+        head = f"def program(xp, {', '.join(self.arguments)}):  # {types}"
+        return "\n    ".join([head, *self.lines, f"return {', '.join(self.results)},"])
+
+    def function(self, xp):
+        scope = {}
+        exec(repr(self), scope)
+        return lambda *arguments: scope["program"](xp, *arguments)
+
+    def shape(self):
+        while True:
+            shape = tuple(self.size() for _ in range(self.random.choice([0, 1, 2, 2, 2, 3, 3, 4])))
+            if math.prod(shape) <= self.most_elements:
+                return shape
+            self.sizes.append(2)
+
+    def size(self):
+        return self.random.choice(self.sizes)
+
+    def argument(self, shape, dtype=None, low=-3, high=4):
+        name = f"a{len(self.arguments)}"
+        if math.prod(shape) > self.most_elements:
+            raise ValueError("too large")
+        self.arguments[name] = np.array(self.rng.integers(low, high, shape)).astype(
+            dtype or self.dtype
+        )
+        self.values[name] = self.arguments[name].copy()
+        return name
+
+    def pick(self, suits=lambda x: True):
+        names = [name for name, x in self.values.items() if suits(x)]
+        return self.random.choice(names + names[-2:] * 3) if names else None
+
+    def partner(self, shape):
+        """An operand that broadcasts to `shape`."""
+        kind = self.random.randrange(5)
+        if kind == 0:
+            return str(self.random.randrange(1, 4))
+        fits = self.pick(lambda x: _broadcasts(x.shape, shape))
+        if fits and kind > 1:
+            return fits
+        own = shape[self.random.randrange(len(shape) + 1) :] if self.random.randrange(2) else shape
+        return self.argument(tuple(self.random.choice([n, n, n, 1]) for n in own))
+
+    def key(self, shape):
+        def part(n):
+            cuts = [":", ":", "1:", ":-1", "1:-1", "::2", "::-1", "1::3", "::-2", f":{n // 2}"]
+            return self.random.choice([*cuts, str(self.random.randrange(-n, n)) if n else ":"])
+
+        return ", ".join([*map(part, shape), "..."])
+
+    def indices(self, shape):
+        axis = self.random.randrange(len(shape))
+        own = self.random.choice([(self.size(),), (self.size(),), (2, 3)])
+        return ":, " * axis + self.argument(own, "int64", -shape[axis], shape[axis])
+
+    def attempt(self):
+        name = self.pick()
+        kinds = [
+            self.unary,
+            self.binary,
+            self.binary,
+            self.binary,
+            self.view,
+            self.view,
+            self.reduce,
+        ]
+        kinds += [self.reduce, self.product, self.write, self.join, self.gather, self.accumulate]
+        try:
+            line = self.random.choice(kinds)(name, self.values[name].shape)
+            line = line.replace("@@", f"v{len(self.lines)}")
+            scope = {"xp": np} | self.replay()
+            with np.errstate(all="ignore"):
+                exec(line, scope)
+        except (ValueError, TypeError, IndexError, MemoryError, np.exceptions.ComplexWarning):
+            return
+        values = {key: x for key, x in scope.items() if isinstance(x, np.ndarray | np.generic)}
+        if all(x.size <= self.most_elements and _is_exact(x) for x in values.values()):
+            self.values = values
+            self.lines.append(line)
+
+    def replay(self):
+        scope = {"xp": np} | {name: x.copy() for name, x in self.arguments.items()}
+        with np.errstate(all="ignore"):
+            exec("\n".join(self.lines), scope)
+        return scope
+
+    def unary(self, x, shape):
+        forms = ["-{}", "{} * 2", "{} ** 2", "{} % 5", "xp.floor({} / 3)", "{} // 2", "{} > 0"]
+        forms += [
+            "xp.floor(xp.sqrt(xp.abs(xp.real({}))))",
+            "xp.clip({}, -2, 3)",
+            "xp.zeros_like({})",
+        ]
+        forms += [
+            "xp.astype(xp.abs(xp.real({})) % 100, xp." + self.random.choice(self.dtypes) + ")"
+        ]
+        return "@@ = " + self.random.choice(forms).format(x)
+
+    def binary(self, x, shape):
+        forms = ["{0} + {1}", "{0} - {1}", "{0} * {1}", "xp.maximum({0}, {1})", "{0} <= {1}"]
+        forms += ["xp.where({0} > 1, {1}, {0})", "({0} * {1}) % 7"]
+        if len(shape) == 2 and self.random.randrange(4) == 0 and shape[0] * math.prod(shape) < 1e6:
+            return f"@@ = {x}[:, None] - {x}[None]"
+        return "@@ = " + self.random.choice(forms).format(x, self.partner(shape))
+
+    def view(self, x, shape):
+        order = tuple(self.random.sample(range(len(shape)), len(shape)))
+        forms = [
+            f"{x}[{self.key(shape)}]",
+            f"{x}[{self.key(shape)}]",
+            f"xp.permute_dims({x}, {order})",
+        ]
+        # Whether a reshape is a view depends on the layout that NumPy chose for a result.
+        forms += [f"xp.reshape({x}, {tuple(shape[i] for i in order)}, copy=True)"]
+        forms += [f"xp.reshape({x}, ({self.size()}, -1), copy=True)", f"{x}[..., None]"]
+        forms += [f"xp.broadcast_to({x}, {(self.random.choice([1, 2, 5]), *shape)})"]
+        return "@@ = " + self.random.choice(forms)
+
+    def reduce(self, x, shape):
+        axes = tuple(axis for axis in range(len(shape)) if self.random.randrange(2)) or None
+        name = self.random.choice(["sum", "sum", "sum", "max", "min", "any", "all", "argmax"])
+        if name == "argmax":
+            axes = axes and axes[0]
+        keeps = self.random.choice([True, False])
+        return f"@@ = xp.{name}({x}, axis={axes}, keepdims={keeps})" + self.tamed(x, name == "sum")
+
+    def accumulate(self, x, shape):
+        return (
+            f"@@ = xp.cumulative_sum({x}, axis={self.random.randrange(len(shape))})" + self.tamed(x)
+        )
+
+    def product(self, x, shape):
+        depth, columns = shape[-1], self.size()
+        if math.prod(shape) * columns > 100 * self.most_elements:
+            raise ValueError("too slow")
+        form = self.random.randrange(5)
+        if form == 0:
+            return f"@@ = ({x} @ {self.argument((depth,))})" + self.tamed(x)
+        if form == 1:
+            return f"@@ = ({x} @ {self.argument((columns, depth))}.T)" + self.tamed(x)
+        if form == 2 and len(shape) > 1:
+            return f"@@ = ({x}.mT @ {self.argument((*shape[:-1], columns))})" + self.tamed(x)
+        stack = shape[:-2] if form == 3 else ()
+        return f"@@ = ({x} @ {self.argument((*stack, depth, columns))})" + self.tamed(x)
+
+    def tamed(self, x, grows=True):
+        value = self.values[x]
+        if grows and (value.dtype == np.float16 or np.abs(value).sum(dtype=float) > 2**22):
+            raise ValueError("partial sums might round")
+        return self.random.choice(["", " % 11"]) if grows else ""
+
+    def write(self, x, shape):
+        if not isinstance(self.values[x], np.ndarray):
+            raise TypeError("a scalar")
+        key = self.indices(shape) if shape and self.random.randrange(4) == 0 else self.key(shape)
+        target = eval(f"{x}[{key}]", dict(self.values))
+        source = self.partner(target.shape)
+        if shape and self.random.randrange(4) == 0:
+            key, source = self.random.choice([("1:", f"{x}[:-1]"), ("...", f"{x}[::-1]")])
+        if (
+            "a" in key
+            and source in self.values
+            and np.may_share_memory(self.values[source], self.values[x])
+        ):
+            raise ValueError("NumPy leaves this overlap undefined")
+        return f"{x}[{key}] {self.random.choice(['=', '+=', '*='])} {source}"
+
+    def join(self, x, shape):
+        other = self.pick(lambda y: y.shape == shape)
+        name = self.random.choice(["stack", "concat"])
+        return f"@@ = xp.{name}([{x}, {other} * 2], axis={self.random.randrange(len(shape))})"
+
+    def gather(self, x, shape):
+        return f"@@ = {x}[{self.indices(shape)}]"
+
+
+def _broadcasts(shape, goal):
+    return len(shape) <= len(goal) and all(
+        n in (1, m) for n, m in zip(shape[::-1], goal[::-1], strict=False)
+    )
+
+
+def _is_exact(x):
+    if x.dtype.kind in "biu":
+        return True
+    return bool(np.all((np.abs(x) <= 1024) & (x == np.round(x))))
+
+
+def check(program, lf, wrap):
+    """Assert that `wrap(program)` gives NumPy's results, and leaves its arguments as NumPy does."""
+    arrays = [x.copy() for x in program.arguments.values()]
+    tensors = [lf.asarray(x) for x in arrays]
+    with np.errstate(all="ignore"):
+        expected = [*program.function(np)(*arrays), *arrays]
+    found = [*lf.evaluate(wrap(program.function(lf))(*tensors)), *tensors]
+    for got, want in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(np.asarray(got), want, strict=True, err_msg=repr(program))
