@@ -1,0 +1,100 @@
+"""NumPy arrays as inputs of an executable, which takes C-ordered and aligned ones alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from lazyframe.backends import memory
+from lazyframe.dtypes import Array, as_dtype
+from lazyframe.primitives.views import strided
+from lazyframe.shapes import Layout, contiguous
+
+
+class Placement(NamedTuple):
+    """Which of some spans an array lies in, and where."""
+
+    span: int
+    layout: Layout
+
+
+def is_direct(array: Array) -> bool:
+    """Whether an executable can read an array as it is."""
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def readable(array: Array) -> Array:
+    """Return an array that an executable can read: this one, or a copy."""
+    return array if is_direct(array) else memory.copy(array, as_dtype(array.dtype))
+
+
+def same_content(array: Array, snapshot: Array) -> bool:
+    """Whether two arrays of one shape and dtype have the same bits."""
+    if array.nbytes < memory.SMALLEST_POOLED or array.dtype.hasobject:
+        return array.tobytes() == snapshot.tobytes()
+    bits = f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else f"V{array.itemsize}"
+    return np.array_equal(array.view(bits), snapshot.view(bits))
+
+
+def arranged(arrays: Sequence[Array]) -> tuple[list[Array], list[Placement]]:
+    """Return C-ordered spans of memory that hold the arrays. Those that overlap share a span."""
+    spans: list[Array] = []
+    placements: dict[int, Placement] = {}
+    for group in sorted(_overlapping(arrays), key=min):
+        members = [arrays[number] for number in group]
+        span, layouts = _span(members)
+        placements |= {n: Placement(len(spans), x) for n, x in zip(group, layouts, strict=True)}
+        spans.append(span)
+    return spans, [placements[number] for number in range(len(arrays))]
+
+
+def require_writable(
+    arrays: Sequence[Array], placements: Sequence[Placement], spans: Sequence[int]
+) -> None:
+    """Raise unless each of some spans can be written through one of its arrays."""
+    pairs = zip(arrays, placements, strict=True)
+    if not {span for array, (span, _) in pairs if array.flags.writeable}.issuperset(spans):
+        raise ValueError("the function writes to a NumPy argument that is read-only")
+
+
+def store(arrays: Sequence[Array], placements: Sequence[Placement], new: dict[int, Array]) -> None:
+    """Copy the new contents of some spans into the arrays that lie in them."""
+    for array, (span, layout) in zip(arrays, placements, strict=True):
+        if span in new and array.flags.writeable:
+            array[...] = strided(new[span], layout)
+
+
+def _is_spannable(array: Array) -> bool:
+    fits = not any(stride % array.itemsize for stride in array.strides)
+    return fits and array.size > 0 and array.flags.aligned and array.dtype.isnative
+
+
+def _overlapping(arrays: Sequence[Array]) -> list[list[int]]:
+    groups: list[list[int]] = [[n] for n, array in enumerate(arrays) if not _is_spannable(array)]
+    bounds = {n: byte_bounds(array) for n, array in enumerate(arrays) if _is_spannable(array)}
+    end, dtype = 0, None
+    for number in sorted(bounds, key=bounds.__getitem__):
+        low, high = bounds[number]
+        if low >= end or arrays[number].dtype != dtype:
+            groups.append([])
+        groups[-1].append(number)
+        end, dtype = max(end, high), arrays[number].dtype
+    return groups
+
+
+def _span(members: Sequence[Array]) -> tuple[Array, list[Layout]]:
+    """Return the memory from the first element of some arrays to the last. The first is lowest."""
+    first, width = members[0], members[0].itemsize
+    if len(members) == 1 and (is_direct(first) or not _is_spannable(first)):
+        return readable(first), [contiguous(first.shape)]
+    low, high = byte_bounds(first)[0], max(byte_bounds(array)[1] for array in members)
+    lowest = first[(*(slice(None, None, -1 if s < 0 else 1) for s in first.strides), ...)]
+    bits = lowest.view(f"V{width}")  # `as_strided` knows only NumPy's own dtypes
+    span = np.lib.stride_tricks.as_strided(bits, ((high - low) // width,), (width,))
+    return span.view(first.dtype), [
+        Layout(x.shape, tuple(s // width for s in x.strides), (x.ctypes.data - low) // width)
+        for x in members
+    ]

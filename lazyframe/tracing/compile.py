@@ -1,0 +1,141 @@
+"""`compile`: a function that keeps an executable for each signature it is called with."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Set
+from typing import Any, NamedTuple, Protocol, cast, overload
+
+from lazyframe.backends import find_backend
+from lazyframe.devices import as_device
+from lazyframe.graph import Graph
+from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tracing.capture import as_function
+from lazyframe.tracing.entry import Entry
+from lazyframe.tracing.script import MISS, Script
+from lazyframe.tracing.sources import ARGS, KWARGS, Source
+from lazyframe.tracing.trace import Trace
+
+MOST_ENTRIES = 256
+MOST_ENTRIES_TO_COMPARE = 8
+
+
+class CacheInfo(NamedTuple):
+    """How many calls found an executable, how many traced, and how many entries are kept."""
+
+    hits: int
+    misses: int
+    currsize: int
+
+
+class Compiled(Protocol):
+    """What `compile` returns."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def cache_info(self) -> CacheInfo: ...
+
+
+class Cache:
+    """The entries of one function, from the last used to the least."""
+
+    def __init__(self, fn: Callable[..., Any], backend: str) -> None:
+        self.fn = fn
+        self.backend = backend
+        self.latest: Callable[..., Any] = lambda args, kwargs: MISS
+        self.hits = self.misses = 0
+        self._entries: list[Entry] = []  # replaced and never changed, since threads search it
+        self._changing: set[Source] = set()
+        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy a held one
+
+    def info(self) -> CacheInfo:
+        """Return the counts of calls that hit and that missed. A miss is a tracing."""
+        return CacheInfo(self.hits, self.misses, len(self._entries))
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        entries = self._entries
+        if (result := self._search(entries, args, kwargs)) is not MISS:
+            return result
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            # Another thread may have traced meanwhile, with stand-ins that failed these guards.
+            if self._entries is not entries and (
+                (result := self._search(self._entries, args, kwargs)) is not MISS
+            ):
+                return result
+            self.misses += 1
+            self._learn({ARGS: args, KWARGS: kwargs})
+            entry, known = self._trace(args, kwargs, self._changing)
+        return entry.run(args, kwargs, known)
+
+    def _search(self, entries: list[Entry], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for entry in entries:
+            if (result := entry.run(args, kwargs)) is not MISS:
+                self.hits += 1
+                self._put_first(entry)
+                return result
+        return MISS
+
+    def _put_first(self, entry: Entry) -> None:
+        self.latest = entry.run
+        self._entries = [entry, *(x for x in self._entries[: MOST_ENTRIES - 1] if x is not entry)]
+
+    def _learn(self, call: dict[Source, Any]) -> None:
+        """Note what has changed since the last traces, so that the next does not depend on it."""
+        for entry in self._entries[:MOST_ENTRIES_TO_COMPARE]:
+            self._changing |= entry.changes(call)
+            if entry.has_stale_copy(call):
+                self._entries = [x for x in self._entries if x is not entry]
+
+    def _trace(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], changing: Set[Source] | None
+    ) -> tuple[Entry, list[Any]]:
+        trace, script = Trace(args, kwargs, changing), Script()
+        with contextlib.ExitStack() as stack:
+            stack.callback(lambda: trace.stand_ins.expire(trace.scope, trace.kept))
+            try:
+                trace.run(self.fn)
+            except Exception:
+                if not trace.has_variables:
+                    raise
+            else:
+                entry = Entry(trace, script, find_backend(self.backend))
+                if not trace.is_spent:
+                    self._put_first(entry)
+                return entry, list(script.known.values())
+        return self._trace(args, kwargs, None)
+
+
+@overload
+def compile(
+    fn_or_graph: Callable[..., Any] | Graph, *, device: object = None, backend: str | None = None
+) -> Compiled: ...
+@overload
+def compile(
+    *, device: object = None, backend: str | None = None
+) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(fn_or_graph: Any = None, *, device: object = None, backend: str | None = None) -> Any:
+    """Return a function that does what a function or a graph does, in one native call."""
+    if fn_or_graph is None:
+        return functools.partial(compile, device=device, backend=backend)
+    fn = as_function(fn_or_graph) if isinstance(fn_or_graph, Graph) else fn_or_graph
+    if not callable(fn):
+        raise TypeError(f"compile needs a function or a graph, not a {type(fn).__name__}")
+    place = as_device(device)
+    cache, frame = Cache(fn, backend or place), current.get
+
+    # A plain function is the quickest thing to call, and binds as a method.
+    @functools.wraps(fn, updated=())
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        if frame() is not PLAIN:
+            return fn(*args, **kwargs)
+        result = cache.latest(args, kwargs)
+        if result is MISS:
+            return cache.call(args, kwargs)
+        cache.hits += 1
+        return result
+
+    vars(compiled)["cache_info"] = cache.info
+    return cast(Compiled, compiled)

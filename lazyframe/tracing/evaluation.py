@@ -1,0 +1,48 @@
+"""Asking for values, and checking them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from lazyframe import runtime, tree
+from lazyframe.dtypes import BOOL
+from lazyframe.primitives.elementwise import cast
+from lazyframe.primitives.reductions import PRODUCT, reduce
+from lazyframe.tensor.frames import current
+from lazyframe.tensor.operands import as_node
+from lazyframe.tensor.storage import located, read
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing.frames import require_alive
+
+
+def evaluate(*trees: Any) -> Any:
+    """Compute the tensors in some trees together, and return the tree (a tuple if several)."""
+    if not _is_computed(trees):
+        bases = (located(leaf).base for leaf in tree.leaves(trees) if isinstance(leaf, Tensor))
+        nodes = list(map(read, bases))
+        require_alive(nodes)
+        runtime.compute(x for x in nodes if not any(scope.is_abstract for scope in x.scopes))
+    return trees[0] if len(trees) == 1 else trees
+
+
+def _is_computed(items: Iterable[Any]) -> bool:
+    """Whether a glance shows that there is nothing to do, as after a compiled call."""
+    for item in items:
+        kind = type(item)
+        if kind is Tensor:
+            if (node := item._node) is None or node.value is None:
+                return False
+        elif (kind is not list and kind is not tuple) or not _is_computed(item):
+            return False
+    return True
+
+
+def check(ok: Any, error: BaseException | type[BaseException]) -> None:
+    """Raise `error` unless all of `ok` is true. In compiled code, later writes wait for this."""
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = error()
+    if not isinstance(error, BaseException):
+        raise TypeError(f"check needs an exception to raise, such as ValueError({error!r})")
+    node = cast(as_node(ok), BOOL)
+    current.get().check(reduce(PRODUCT, node, range(node.ndim)), error)

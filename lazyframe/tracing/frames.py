@@ -1,0 +1,136 @@
+"""The frames of transforms: what a read, a write and a check of an outer tensor do inside one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from lazyframe import runtime
+from lazyframe.dtypes import INT32, Array, DType
+from lazyframe.graph import ArrayType, Node, Scope, parameter
+from lazyframe.primitives.effects import Check
+from lazyframe.primitives.elementwise import equal, where
+from lazyframe.primitives.indexing import Gather, Scatter
+from lazyframe.primitives.sources import literal
+from lazyframe.primitives.views import Update, view
+from lazyframe.tensor.frames import Frame, current
+from lazyframe.tensor.tensor import Tensor
+
+
+class Transform(Frame):
+    """A frame inside another, entered by `with`. By default it leaves everything to that one."""
+
+    def __init__(self, name: str, *, is_abstract: bool) -> None:
+        self.parent = current.get()
+        self.scope = Scope(name, is_abstract=is_abstract)
+        self.is_tracing = is_abstract or self.parent.is_tracing
+
+    def __enter__(self) -> Self:
+        current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        current.set(self.parent)
+        self.scope.is_open = False
+
+    def owns(self, base: Tensor) -> bool:
+        """Whether a tensor was made in this frame, or in one inside it."""
+        frame = base._frame
+        while frame is not self and isinstance(frame, Transform):
+            frame = frame.parent
+        return frame is self
+
+    def read(self, base: Tensor) -> Node:
+        return super().read(base) if self.owns(base) else self.read_outer(base)
+
+    def write(self, base: Tensor, node: Node) -> None:
+        if self.owns(base):
+            super().write(base, node)
+        else:
+            self.write_outer(base, node)
+
+    def read_outer(self, base: Tensor) -> Node:
+        return self.parent.read(base)
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        self.parent.write(base, node)
+
+    def take(self, array: Array, dtype: DType) -> Node:
+        return self.parent.take(array, dtype)
+
+    def check(self, ok: Node, error: BaseException) -> None:
+        self.parent.check(ok, error)
+
+
+@dataclass(slots=True)
+class Outer:
+    """An outer tensor as a trace sees it: an input, and an output if it is written."""
+
+    base: Tensor
+    parameter: Node
+    content: Node
+
+    @property
+    def is_written(self) -> bool:
+        return self.content is not self.parameter
+
+
+class Recording(Transform):
+    """A trace without values. It changes no outer tensor, so one that fails leaves no mark."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, is_abstract=True)
+        self.outers: dict[int, Outer] = {}
+        self.status: Node | None = None
+        self.errors: list[BaseException] = []
+
+    def variable(self, type: ArrayType) -> Node:
+        """Return a new input of the trace."""
+        return parameter(*type, self.scope)
+
+    def outer(self, base: Tensor) -> Outer:
+        if id(base) not in self.outers:
+            assert base._node
+            require_alive([base._node])
+            variable = self.variable(base._node.type)
+            self.outers[id(base)] = Outer(base, variable, variable)
+        return self.outers[id(base)]
+
+    def read_outer(self, base: Tensor) -> Node:
+        return self.outer(base).content
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        outer = self.outer(base)
+        if self.status:
+            node = written_if(equal(self.status, literal(0, INT32)), node, outer.content)
+        outer.content = node
+
+    def check(self, ok: Node, error: BaseException) -> None:
+        if not any(scope.is_abstract for scope in ok.scopes):
+            Frame.check(self, ok, error)
+            return
+        self.errors.append(error)
+        self.status = Check(len(self.errors))(self.status or literal(0, INT32), ok)
+
+
+def written_if(condition: Node, new: Node, old: Node) -> Node:
+    """Return `new` if `condition` holds, or else `old`. A patch still costs what it writes."""
+    match new:
+        case Node(Update(layout) as update, [base, value]) if base is old:
+            return update(old, where(condition, value, view(old, layout)))
+        case Node(Scatter(window, kind) as scatter, [base, offsets, value]) if base is old:
+            if kind is None:
+                return scatter(old, offsets, where(condition, value, Gather(window)(old, offsets)))
+            # Adding -0.0 is what leaves both zeros as they are.
+            neutral = literal(kind.identity(old.dtype) or -0.0, old.dtype)
+            return scatter(old, offsets, where(condition, value, neutral))
+    return where(condition, new, old)
+
+
+def require_alive(nodes: Iterable[Node], own: Scope | None = None) -> None:
+    """Raise `TraceError` if a node comes from a trace that has ended, other than `own`."""
+    for node in nodes:
+        for scope in node.scopes:
+            if scope.is_abstract and not scope.is_open and scope is not own:
+                runtime.require_concrete(Node(node.op, (), *node.type, frozenset({scope})))

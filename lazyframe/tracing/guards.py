@@ -1,0 +1,224 @@
+"""The part of a script that finds a call's values, and checks that they suit the trace."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lazyframe import tree
+from lazyframe.tensor.storage import located
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing import arrays
+from lazyframe.tracing.numbers import Number, is_math, is_number
+from lazyframe.tracing.places import CONTAINERS, Place, has_items, is_plain, is_same
+from lazyframe.tracing.reads import Need
+from lazyframe.tracing.script import Script
+from lazyframe.tracing.sources import ARGS, KWARGS, MISSING, Source
+from lazyframe.tracing.stand_ins import is_partial
+from lazyframe.tracing.trace import Taken, Trace
+from lazyframe.tracing.watch import PARTS, is_library
+
+
+class Guards:
+    """Guards for each place of a trace.
+
+    What is captured is *pinned*, compared by identity, until it is seen to change. From then on it
+    is *loose*, as arguments are: any tensor of its type will do, or any module of its structure.
+    """
+
+    def __init__(self, trace: Trace, script: Script) -> None:
+        self.trace, self.script = trace, script
+        self.names: dict[Place, str] = {}
+        self.objects: dict[int, str] = {}  # the name of each object that the function was given
+        self.bases: dict[int, str] = {}
+        self.nodes: dict[int, str] = {}  # of the loose bases
+        self.hopes: list[tuple[Source, Callable[[Any], bool]]] = []
+        self.math: set[Source] = set()
+        self.contents: list[tuple[Source, Any]] = []
+        self._loose: set[Place] = set()
+        self._slides = {id(view) for view, _ in trace.stand_ins.slides}
+        self._classify_arrays([x for versions in trace.taken.values() for x in versions])
+        for place in trace.watch.places.values():
+            self._guard(place)
+        self._replay_numbers()
+
+    def base(self, base: Tensor) -> str:
+        """Return the name of the tensor that plays the part of `base` in a call."""
+        return self.bases.get(id(base)) or self.script.constant(base)
+
+    def number(self, x: Any) -> str:
+        """Return the name of a `Number`'s value in a call, or of any other value."""
+        if type(x) is Number and x.ledger is self.trace.ledger:
+            return self.objects[id(x)]
+        return self.script.constant(x.value if type(x) is Number else x)
+
+    def _classify_arrays(self, taken: list[Taken]) -> None:
+        """Find the captured arrays that NumPy may have computed on, whose content counts."""
+        computed = set()
+        for place in self.trace.watch.arrays:
+            sites = {site for x in taken if place in x.places for site in x.sites}
+            if any(
+                u.need not in (Need.SIZE, Need.FORM) and u.site not in sites for u in place.uses
+            ):
+                computed.add(place)
+        self.frozen = {id(x) for x in taken if computed.intersection(x.places)}
+        self._computed = computed.union(*(x.places for x in taken if id(x) in self.frozen))
+        live = (x for x in taken if id(x) not in self.frozen)
+        self._viewed = {place for x in live for place in x.places if place.value is not x.array}
+
+    def _look_up(self, place: Place) -> str:
+        script, source = self.script, place.source
+        if source in (ARGS, KWARGS):
+            self._loose.add(place)
+            return str(source.key)
+        if place.parent is None or source.access is None:
+            return script.constant(place.value)
+        changing = self.trace.changing or ()
+        if place.parent in self._loose or source in changing or place in self.trace.stores:
+            self._loose.add(place)
+        operands = self.names[place.parent], script.constant(source.key), script.constant(MISSING)
+        value = self.trace.stand_ins.original(place.value)
+        return script.lookup(source.access.template.format(*operands), value)
+
+    def _guard(self, place: Place) -> None:
+        trace, script = self.trace, self.script
+        name = self.names[place] = self._look_up(place)
+        value = trace.stand_ins.original(place.value)
+        kind = type(value)
+        if kind is Number or (kind is Tensor and trace.owns(value)):  # the trace put it there
+            if kind is Number and value.ledger is not trace.ledger:
+                script.miss_if(f"{name} is not {script.constant(value)}")
+            return
+        if type(place.value) is Number:
+            script.miss_if(f"type({name}) is not {script.constant(kind)}")
+        elif is_plain(value):
+            self._guard_value(name, value)
+            if is_number(value) and _can_stand_in(place):
+                self.hopes.append(
+                    (place.source, lambda x: type(x) is not kind or is_same(x, value))
+                )
+            return
+        elif id(value) in self.objects:
+            script.miss_if(f"{name} is not {self.objects[id(value)]}")
+        elif kind is Tensor:
+            self._guard_tensor(place, name, value)
+        elif isinstance(value, np.ndarray):
+            self._guard_array(place, name, value)
+        elif place.parent is not None:
+            self._guard_object(place, name, value)
+        if isinstance(value, CONTAINERS):
+            self._guard_items(place, name)
+        if is_math(value) and _can_stand_in(place):
+            self.math.add(place.source)
+        self.objects.setdefault(id(place.value), name)
+        if not is_plain(value):
+            self.objects.setdefault(id(value), name)
+
+    def _guard_value(self, name: str, value: Any) -> None:
+        wanted = self.script.constant(value)
+        self.script.miss_if(
+            f"{name} is not {wanted} and not {self.script.call(is_same, name, wanted)}"
+        )
+
+    def _pin(self, place: Place, name: str, value: Any) -> None:
+        self._loose.discard(place)
+        self.script.miss_if(f"{name} is not {self.script.constant(value)}")
+
+    def _hope_for(self, place: Place, value: Any) -> None:
+        self.hopes.append((place.source, lambda x: x is value or type(x) is not type(value)))
+
+    def _guard_object(self, place: Place, name: str, value: Any) -> None:
+        kind, script = type(value), self.script
+        is_function = kind is types.FunctionType and not is_library(value)
+        is_structure = is_function or tree.is_node_class(kind)
+        is_cell = kind is types.CellType
+        if (
+            isinstance(value, CONTAINERS)
+            or kind in PARTS
+            or is_cell
+            or (is_structure and place in self._loose)
+        ):
+            script.miss_if(f"type({name}) is not {script.constant(kind)}")
+            if is_function:
+                script.miss_if(f"{name}.__code__ is not {script.constant(value.__code__)}")
+                script.miss_if(f"{name}.__globals__ is not {script.constant(value.__globals__)}")
+        elif kind is types.BuiltinMethodType:
+            script.miss_if(f"{name} != {script.constant(value)}")
+        else:
+            self._pin(place, name, value)
+            if is_structure:
+                self._hope_for(place, value)
+
+    def _guard_items(self, place: Place, name: str) -> None:
+        script = self.script
+        if place.is_bulk:
+            script.miss_if(f"not {script.call(has_items, name, script.constant(place.items))}")
+        elif place.items and isinstance(place.value, Mapping):
+            script.miss_if(f"[*{name}] != {script.constant(list(place.items))}")
+        elif place.length is not None:
+            script.miss_if(f"len({name}) != {place.length}" if place.length else name)
+
+    def _guard_array(self, place: Place, name: str, array: Any) -> None:
+        script = self.script
+        if place in self._viewed:
+            self._pin(place, name, array)
+        script.miss_if(f"type({name}) is not {script.constant(type(array))}")
+        script.miss_if(f"{name}.shape != {script.constant(array.shape)}")
+        script.miss_if(f"{name}.dtype != {script.constant(array.dtype)}")
+        if place in self._computed:
+            same = script.call(arrays.same_content, name, script.constant(place.content))
+            script.miss_if(f"not {same}")
+            self.contents.append((place.source, place.content))
+
+    def _guard_tensor(self, place: Place, name: str, tensor: Tensor) -> None:
+        script = self.script
+        base, layout = located(tensor)
+        if id(tensor) in self._slides:
+            script.miss_if(f"{name}._view.layout.shape != {script.constant(layout.shape)}")
+            script.miss_if(f"{name}.dtype is not {script.constant(tensor.dtype)}")
+            return
+        if is_pinned := place not in self._loose:
+            self._pin(place, name, tensor)
+            self._hope_for(place, tensor)
+            name = script.constant(base)
+        elif tensor._view:
+            script.miss_if(f"{name}._view.layout != {script.constant(layout)}")
+            name = script.lookup(f"{name}._view.base", base)
+            if is_partial(tensor) and _can_stand_in(place):
+                self.hopes.append((place.source, lambda x: not _has_slid(x, layout)))
+        if id(base) in self.bases:
+            if name != self.bases[id(base)]:
+                script.miss_if(f"{name} is not {self.bases[id(base)]}")
+            return
+        self.bases[id(base)] = name
+        if not is_pinned:  # anything but a tensor that is no view has no such node
+            node = self.nodes[id(base)] = script.lookup(f"{name}._node", base._node)
+            shape, dtype = script.constant(base.shape), script.constant(base.dtype)
+            script.miss_if(f"{node}.shape != {shape} or {node}.dtype is not {dtype}")
+
+    def _replay_numbers(self) -> None:
+        script = self.script
+        for function, operands, result in self.trace.ledger.steps:
+            call = script.call(function, *map(self.number, operands))
+            if type(result) is Number:
+                name = self.objects[id(result)] = script.lookup(call, result.value)
+                script.miss_if(f"type({name}) is not {script.constant(result.kind)}")
+            else:
+                self._guard_value(script.lookup(call, result), result)
+
+
+def _can_stand_in(place: Place) -> bool:
+    """Whether a trace can put something else in a place, if need be in a new tuple."""
+    holder = place.parent
+    while holder and isinstance(holder.value, tuple) and holder.parent:
+        holder = holder.parent
+    if holder is None or holder.source is ARGS:
+        return holder is not None
+    return type(holder.value) not in (*PARTS, tuple, types.MappingProxyType)
+
+
+def _has_slid(x: Any, layout: Any) -> bool:
+    return type(x) is Tensor and x.shape == layout.shape and located(x).layout != layout

@@ -1,0 +1,147 @@
+"""What a code object may read: its globals, cells and attributes, and how it uses each.
+
+This looks at bytecode, and errs towards reading more. What it does not understand is `WHOLE`.
+"""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from types import CodeType
+from typing import NamedTuple
+
+
+class Need(enum.Enum):
+    """How much of a value some code depends on."""
+
+    ALL = enum.auto()
+    SIZE = enum.auto()  # `len(x)`
+    FORM = enum.auto()  # `x.shape`, `x.dtype`
+    COUNT = enum.auto()  # `x += 1`, which only counts if `x` is a number
+    WRITE = enum.auto()  # `x.append(y)`, `x[i] = y`
+    TREE = enum.auto()  # which tensors, modules and functions it holds
+
+
+class Use(NamedTuple):
+    """One use of a value: the constant keys that lead on from it, and the need of what is there.
+
+    `site` is the place in the source of the operation that the value is handed to.
+    """
+
+    keys: tuple[Hashable, ...] = ()
+    need: Need = Need.ALL
+    site: Hashable = None
+
+
+WHOLE = Use()
+
+_CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
+_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
+_PADDING = {"CACHE", "EXTENDED_ARG", "KW_NAMES", "NOP", "NOT_TAKEN", "PUSH_NULL", "RESUME"}
+_WRITERS = {"add", "append", "appendleft", "extend"}
+_METADATA = {"dtype", "ndim", "shape", "size"}
+
+
+class Reads:
+    """The uses of each name by a code object, and by those that are defined in it."""
+
+    def __init__(self) -> None:
+        self.globals: dict[str, set[Use]] = defaultdict(set)
+        self.cells: dict[str, set[Use]] = defaultdict(set)
+        self.attributes: dict[str, set[Use]] = defaultdict(set)
+        self.imports: set[str] = set()
+        self.probes: set[str] = set()  # attributes whose absence counts
+        self.is_reflective = False  # whether it reads attributes that it does not name
+
+
+@functools.lru_cache(maxsize=4096)
+def reads_of(code: CodeType, file: str) -> Reads:
+    """Return what a code object reads. Equal ones may be in different files."""
+    reads, waiting = Reads(), [code]
+    while waiting:
+        code = waiting.pop()
+        waiting += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
+        for at in range(len(steps)):
+            _note(reads, steps, at, file)
+    return reads
+
+
+def site_at(code: CodeType, offset: int) -> Hashable:
+    """Return the site of the instruction that a frame is running."""
+    return code.co_filename, next(itertools.islice(code.co_positions(), offset // 2, None))
+
+
+def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> None:
+    kind, name = steps[at].opname, steps[at].argval
+    if kind in ("LOAD_GLOBAL", "LOAD_NAME"):
+        reads.globals[name].add(_use(steps, at, file))
+        if name in ("getattr", "hasattr"):
+            _note_probe(reads, steps[at + 2 : at + 10])
+        reads.is_reflective |= name in ("attrgetter", "vars")
+    elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
+        reads.cells[name].add(_use(steps, at, file))
+    elif kind in _ATTRIBUTES:
+        reads.attributes[name].add(_use(steps, at, file))
+        reads.is_reflective |= name in ("__dict__", "attrgetter")
+    elif kind == "MATCH_CLASS":
+        reads.is_reflective = True
+    elif kind == "IMPORT_NAME":
+        reads.imports.add(name)
+
+
+def _note_probe(reads: Reads, after: Sequence[dis.Instruction]) -> None:
+    """Note the name in `getattr(x.y, "name")`, from the instructions after the load of `x`."""
+    step = next((step for step in after if step.opname != "LOAD_ATTR"), None)
+    if step and step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+        reads.attributes[step.argval].add(WHOLE)
+        reads.probes.add(step.argval)
+    else:
+        reads.is_reflective = True
+
+
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
+
+
+def _is_count(steps: Sequence[dis.Instruction]) -> bool:
+    """Whether the steps start by adding a constant in place."""
+    return len(steps) > 1 and steps[0].opname in _CONSTANTS and steps[1].argrepr == "+="
+
+
+def _use(steps: list[dis.Instruction], at: int, file: str) -> Use:
+    """Follow the value that one instruction loads to the one that takes it."""
+    keys: list[Hashable] = []
+    before, at = steps[at - 1], at + 1
+    while steps[at].opname in _CONSTANTS and _is_subscript(steps[at + 1]):
+        keys.append(steps[at].argval)
+        at += 2
+    first, ahead = steps[at], steps[at : at + 6]
+    if _is_count(ahead):
+        return Use(tuple(keys), Need.COUNT)
+    if first.opname in _CONSTANTS and ahead[1].opname == "COPY" and _is_count(ahead[4:]):
+        return Use((*keys, first.argval), Need.COUNT)
+    if first.opname in _ATTRIBUTES and first.argval in _WRITERS:
+        return Use(tuple(keys), Need.WRITE)
+    if first.opname in _ATTRIBUTES and first.argval in _METADATA:
+        return Use(tuple(keys), Need.FORM)
+    if before.opname == "LOAD_GLOBAL" and before.argval == "len" and "CALL" in first.opname:
+        return Use(tuple(keys), Need.SIZE)
+    if first.opname == "LOAD_ATTR" and first.argval in ("T", "mT"):
+        at += 1
+    above = 0  # how many values lie on this one
+    for step in itertools.islice(steps, at, None):
+        if step.opcode in dis.hasjrel or step.opname in ("COPY", "SWAP", "UNPACK_SEQUENCE"):
+            break
+        if step.opname in _ATTRIBUTES and not above:
+            break
+        if step.opname == "STORE_SUBSCR" and above == 1:
+            return Use(tuple(keys), Need.WRITE)
+        above += dis.stack_effect(step.opcode, step.arg)
+        if above <= 0:
+            return Use(tuple(keys), Need.ALL, (file, step.positions))
+    return Use(tuple(keys))

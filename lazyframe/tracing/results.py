@@ -1,0 +1,110 @@
+"""The part of a script that builds a call's results from the executable's outputs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyframe import tree
+from lazyframe.graph import DATA, Node
+from lazyframe.graph.node import NO_SCOPES
+from lazyframe.primitives.views import view
+from lazyframe.tensor.frames import PLAIN
+from lazyframe.tensor.storage import located, view_of
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing.guards import Guards
+from lazyframe.tracing.numbers import Number
+from lazyframe.tracing.script import listed
+
+
+class Results:
+    """What a trace returned and stored. `nodes` are the outputs that it takes to build that."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards, self.trace, self.script = guards, guards.trace, guards.script
+        self._spans = set(map(id, self.trace.stand_ins.spans))
+        self._built: dict[int, str] = {}
+        users: dict[int, dict[int, Tensor]] = defaultdict(dict)
+        leaves = tree.leaves((self.trace.result, *self.trace.stores.values()), self._is_given)
+        for leaf in (*self.trace.survivors, *leaves):
+            if type(leaf) is Tensor and self._is_new(base := located(leaf).base):
+                users[id(base)][id(leaf)] = leaf
+        self._computed: list[Tensor] = []
+        for first, *others in (group.values() for group in users.values()):
+            # A view needs its base only to share it. One that is 0-d would become a scalar.
+            self._computed.append(located(first).base if others or not first.shape else first)
+        self.nodes = [view(self.trace.read(base), at) for base, at in map(located, self._computed)]
+
+    def adopt(self, arrays: Sequence[str]) -> None:
+        """Make a tensor of each output's array. Calling the constructors would take too long."""
+        script, const = self.script, self.script.constant
+        survivors = set(map(id, self.trace.survivors))
+        for tensor, array in zip(self._computed, arrays, strict=True):
+            node = script.let(script.call(object.__new__, const(Node)))
+            slots = {"op": DATA, "inputs": (), "shape": tensor.shape, "dtype": tensor.dtype}
+            script.do(f"{node}.value = {array}; {node}.age = 0; {node}.scopes = {const(NO_SCOPES)}")
+            script.do(*(f"{node}.{slot} = {const(value)}" for slot, value in slots.items()))
+            is_kept = id(tensor) in survivors
+            name = (
+                const(tensor) if is_kept else script.let(script.call(object.__new__, const(Tensor)))
+            )
+            script.do(f"{name}._node = {node}; {name}._view = None; {name}._frame = {const(PLAIN)}")
+            self._built[id(tensor)] = name
+
+    def finish(self) -> None:
+        """Repeat the trace's stores, and return its result."""
+        for place, value in self.trace.stores.items():
+            assert place.parent and place.source.access
+            holder, key = self.guards.names[place.parent], self.script.constant(place.source.key)
+            self.script.do(
+                self.script.call(place.source.access.set, holder, key, self._name(value))
+            )
+        self.script.do(f"return {self._name(self.trace.result)}")
+
+    def _is_new(self, base: Tensor) -> bool:
+        return self.trace.owns(base) or id(base) in self._spans
+
+    def _is_given(self, value: Any) -> bool:
+        return id(value) in self.guards.objects
+
+    def _name(self, value: Any) -> str:
+        if id(value) not in self._built:
+            self._built[id(value)] = self.script.let(self._expression(value))
+        return self._built[id(value)]
+
+    def _expression(self, value: Any) -> str:
+        script, kind = self.script, type(value)
+        if kind is Tensor:
+            return self._tensor(value)
+        if kind is Number:
+            return self.guards.number(value)
+        if self._is_given(value):
+            return self.guards.objects[id(value)]
+        if kind is list:
+            return listed(*map(self._name, value))
+        if kind is tuple:
+            return f"({''.join(f'{self._name(item)}, ' for item in value)})"
+        if kind is dict:
+            pairs = (f"{script.constant(key)}: {self._name(x)}" for key, x in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        if kind is np.ndarray:
+            return f"{script.constant(value.copy())}.copy()"
+        children, structure = tree.flatten(value, lambda x: x is not value)
+        if structure.is_leaf() or value is None:
+            return script.constant(value)
+        return script.call(structure.unflatten, listed(*map(self._name, children)))
+
+    def _tensor(self, tensor: Tensor) -> str:
+        base, layout = located(tensor)
+        if self._is_new(base):
+            name = self._built[id(base)]
+        elif self._is_given(tensor):
+            return self.guards.objects[id(tensor)]
+        else:
+            name = self.guards.base(base)
+        return (
+            self.script.call(view_of, name, self.script.constant(layout)) if tensor._view else name
+        )

@@ -1,0 +1,76 @@
+"""Straight-line Python, generated so that a call checks and does only what its signature needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+MISS = object()  # what a script returns if its guards do not hold
+
+
+class Script:
+    """A function of `(args, kwargs)`: guards that look things up, and then a body.
+
+    Users' values and names never become text. They are constants of the script's namespace.
+    The first call comes after the trace, which may have changed what the guards look at, so it
+    passes `known`, the values that the lookups had.
+    """
+
+    def __init__(self) -> None:
+        self.known: dict[str, Any] = {}
+        self._namespace: dict[str, Any] = {"MISS": MISS}
+        self._names: dict[int, str] = {}
+        self._guards: list[str] = []
+        self._body: list[str] = []
+
+    def constant(self, value: Any) -> str:
+        """Return a name for an object."""
+        if id(value) not in self._names:
+            self._names[id(value)] = name = f"c{len(self._names)}"
+            self._namespace[name] = value
+        return self._names[id(value)]
+
+    def call(self, function: Callable[..., Any], *operands: str) -> str:
+        """Return the expression that calls a function."""
+        return f"{self.constant(function)}({', '.join(operands)})"
+
+    def lookup(self, expression: str, value: Any) -> str:
+        """Evaluate among the guards what is `value` now. An exception there is a miss."""
+        name = f"v{len(self.known)}"
+        self.known[name] = value
+        self._guards.append(f"{name} = {expression}")
+        return name
+
+    def miss_if(self, condition: str) -> None:
+        """Add a guard."""
+        self._guards.append(f"if {condition}: return MISS")
+
+    def let(self, expression: str) -> str:
+        """Evaluate an expression in the body, and return its name."""
+        name = f"w{len(self._body)}"
+        self._body.append(f"{name} = {expression}")
+        return name
+
+    def do(self, *lines: str) -> None:
+        """Add statements to the body."""
+        self._body += lines
+
+    def function(self) -> Callable[..., Any]:
+        """Return the finished function."""
+        lines = [
+            "def run(args, kwargs, known=None):",
+            "    if known is None:",
+            "        try:",
+            *(f"            {line}" for line in self._guards),
+            "        except Exception: return MISS",
+            f"    else: {listed(*self.known)} = known",
+            *(f"    {line}" for line in self._body),
+        ]
+        exec(compile("\n".join(lines), __file__, "exec"), self._namespace)
+        run: Callable[..., Any] = self._namespace.pop("run")
+        return run
+
+
+def listed(*items: str) -> str:
+    """Return the expression, or the target, that is a list of some others."""
+    return f"[{', '.join(items)}]"

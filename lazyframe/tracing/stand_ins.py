@@ -1,0 +1,151 @@
+"""What a traced function is given in place of NumPy arrays, changing numbers and sliding views."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyframe.dtypes import Array, as_dtype
+from lazyframe.graph import Scope, constant, parameter
+from lazyframe.shapes import contiguous
+from lazyframe.tensor.storage import located, read, view_of, wrap
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing import arrays
+from lazyframe.tracing.numbers import Ledger, Number, is_math, is_number, lifted
+from lazyframe.tracing.places import access_to, items_of
+from lazyframe.tracing.sources import ARGS, ATTRIBUTE, KWARGS, Source
+
+
+class Slide(NamedTuple):
+    """A view that is traced as a tensor of its own, so that it may be anywhere in its base."""
+
+    view: Tensor
+    base: Tensor
+
+
+def is_partial(tensor: Tensor) -> bool:
+    """Whether a tensor is a view of only a part of its base."""
+    return tensor._view is not None and tensor.size < tensor._view.base.size
+
+
+class StandIns:
+    """The arguments that a trace gets, and the captured values that are replaced meanwhile.
+
+    Containers among the arguments are copied to take a stand-in. Captured ones are changed in
+    place until `restore`, and their stand-ins give other threads the true values.
+    """
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.call: dict[Source, Any] = {ARGS: args, KWARGS: kwargs}
+        self.leaves: dict[Source, Any] = {}
+        self.slides: list[Slide] = []
+        self.arrays: list[Array] = []
+        self.spans: list[Tensor] = []
+        self.placements: list[arrays.Placement] = []
+        self._arguments = dict([*_walk(ARGS, args), *_walk(KWARGS, kwargs)])
+        self._originals: dict[int, tuple[Any, Any]] = {}
+        self._tensors: dict[int, Tensor] = {}  # by what they stand for
+        self._changed: list[tuple[Any, Source, Any]] = []
+
+    def original(self, value: Any) -> Any:
+        """Return what a value stands for, or else the value."""
+        return self._originals.get(id(value), (None, value))[1]
+
+    def tensor_for(self, value: Any) -> Tensor | None:
+        """Return the tensor that stands for an argument."""
+        return self._tensors.get(id(value))
+
+    def add_arrays(self) -> None:
+        found = {s: x for s, x in self._arguments.items() if issubclass(type(x), np.ndarray)}
+        self.arrays = list({id(array): array for array in found.values()}.values())
+        for array in self.arrays:
+            as_dtype(array.dtype)
+        spans, self.placements = arrays.arranged(self.arrays)
+        self.spans = [wrap(constant(span, as_dtype(span.dtype))) for span in spans]
+        for array, (span, layout) in zip(self.arrays, self.placements, strict=True):
+            self._tensors[id(array)] = view_of(self.spans[span], layout)
+        for source, array in found.items():
+            self._put(source, self._tensors[id(array)])
+
+    def add_variables(self, changing: Set[Source], ledger: Ledger) -> None:
+        """Replace what has changed between calls, and the slices that batches are made of."""
+        tensors = {s: x for s, x in self._arguments.items() if type(x) is Tensor}
+        users = Counter(id(located(x).base) for x in tensors.values())
+        for source, x in tensors.items():
+            base, layout = located(x)
+            if is_partial(x) and layout.is_contiguous and users[id(base)] == 1:
+                self._slide(source, x)
+        for source in changing:
+            value = source.get(self.call)
+            if is_number(value):
+                self._put(source, Number(value, ledger))
+            elif is_math(value):
+                self._put(source, lifted(value))
+            elif type(value) is Tensor and is_partial(value) and id(value) not in self._originals:
+                self._slide(source, value)
+
+    def add_aliases(self) -> None:
+        """Give the function views of its tensors, which `expire` can tell from the caller's."""
+        for source, x in self._arguments.items():
+            is_array = type(x) is Tensor and (x.shape or x._view)  # and no scalar
+            if is_array and source.parent in (ARGS, KWARGS) and source not in self.leaves:
+                self._put(source, self._tensors.setdefault(id(x), view_of(*located(x))))
+
+    def restore(self) -> None:
+        """Put back the captured values."""
+        for holder, source, value in reversed(self._changed):
+            assert source.access
+            if source.access.get(holder, source.key) is value:
+                source.access.set(holder, source.key, self.original(value))
+
+    def expire(self, scope: Scope, kept: Set[int]) -> None:
+        """Make any later use of a stand-in an error, unless its `id` is to be kept."""
+        for tensor in self._tensors.values():
+            if id(tensor) not in kept:
+                tensor._node, tensor._view = parameter(tensor.shape, tensor.dtype, scope), None
+
+    def _slide(self, source: Source, view: Tensor) -> None:
+        if id(view) not in self._tensors:
+            self.slides.append(Slide(view, base := wrap(read(view))))
+            self._tensors[id(view)] = view_of(base, contiguous(view.shape))
+        self._put(source, self._tensors[id(view)])
+
+    def _put(self, source: Source, new: Any) -> None:
+        self.leaves[source] = new
+        self._replace(source, new)
+
+    def _replace(self, source: Source, new: Any) -> None:
+        self._originals[id(new)] = new, self.original(source.get(self.call))
+        if source.parent is None:
+            self.call[source] = new
+            return
+        assert source.access
+        holder = source.parent.get(self.call)
+        if isinstance(holder, tuple):
+            items: Any = list(holder)
+            items[source.key] = new
+            self._replace(source.parent, tuple.__new__(type(holder), items))
+            return
+        if source not in self._arguments:
+            self._changed.append((holder, source, new))
+        elif id(holder) not in self._originals:
+            self._replace(source.parent, holder := copy.copy(holder))
+        source.access.set(holder, source.key, new)
+
+
+def _walk(source: Source, value: Any) -> Iterator[tuple[Source, Any]]:
+    """Yield all that an argument holds in containers and dataclasses."""
+    yield source, value
+    if isinstance(value, list | tuple | dict):
+        access = access_to(value)
+        for key, item in items_of(value).items():
+            yield from _walk(source.step(access, key), item)
+    elif dataclasses.is_dataclass(type(value)):
+        for entry in dataclasses.fields(value):
+            child = ATTRIBUTE.get(value, entry.name)
+            yield from _walk(source.step(ATTRIBUTE, entry.name), child)

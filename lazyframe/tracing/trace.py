@@ -1,0 +1,163 @@
+"""One run of a function under `compile`."""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+from collections.abc import Callable, Hashable, Set
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from lazyframe import tree
+from lazyframe.backends import memory
+from lazyframe.dtypes import Array, DType
+from lazyframe.errors import LIBRARY_FOLDERS
+from lazyframe.graph import ArrayType, Node
+from lazyframe.tensor.operands import is_known
+from lazyframe.tensor.storage import located, read
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing import arrays
+from lazyframe.tracing.frames import Recording
+from lazyframe.tracing.numbers import Ledger, Number
+from lazyframe.tracing.places import Place, is_plain
+from lazyframe.tracing.reads import site_at
+from lazyframe.tracing.sources import ARGS, KWARGS, Source, fixed
+from lazyframe.tracing.stand_ins import StandIns
+from lazyframe.tracing.watch import Watch
+
+
+class TooGeneral(Exception):
+    """The function needs the very values or views that were given stand-ins."""
+
+
+@dataclass
+class Taken:
+    """A captured NumPy array, or a view of one, that became an input."""
+
+    array: Array
+    snapshot: Array
+    parameter: Node
+    places: list[Place]
+    sites: set[Hashable] = field(default_factory=set)
+
+
+class Trace(Recording):
+    """The frame of `compile`, and all that it learns of a function.
+
+    With `changing` it keeps numbers, views and captured arrays variable. With None it is exact.
+
+    The function may have changed places that it read, as by `self.h = cell(self.h, x)`. If it
+    only put trees there, those are the `stores` that each call repeats. Otherwise, as when it made
+    its state on first use, the trace `is_spent` after one call, which fills in its `survivors`.
+    """
+
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], changing: Set[Source] | None
+    ) -> None:
+        super().__init__("compile")
+        self.changing = changing
+        self.ledger = Ledger(self)
+        self.stand_ins = StandIns(args, kwargs)
+        self.taken: dict[Hashable, list[Taken]] = {}
+        self.result: Any = None
+        self.stores: dict[Place, Any] = {}
+        self.survivors: list[Tensor] = []
+        self.is_spent = False
+        self.kept: set[int] = set()
+
+    @property
+    def has_variables(self) -> bool:
+        """Whether an exact trace could go another way."""
+        numbers = any(type(leaf) is Number for leaf in self.stand_ins.leaves.values())
+        return numbers or bool(self.taken or self.stand_ins.slides)
+
+    def run(self, fn: Callable[..., Any]) -> None:
+        stand_ins = self.stand_ins
+        self.watch = Watch(fn)
+        try:
+            stand_ins.add_arrays()
+            if self.changing is not None:
+                stand_ins.add_variables(self.changing, self.ledger)
+            stand_ins.add_aliases()
+            self.watch.start({**stand_ins.call, fixed(fn): fn}, stand_ins.leaves)
+            # In a context of its own, this frame ends even if Ctrl-C strikes as it is left.
+            self.result = contextvars.copy_context().run(self._call, fn)
+            self.watch.generators.require_unused()
+            self._require_separate_slides()
+            self._note_changes()
+        finally:
+            self.scope.is_open = False
+            if not self.is_spent:
+                for place in self.watch.changed():
+                    place.assign(place.value)
+            stand_ins.restore()
+
+    def take(self, array: Array, dtype: DType) -> Node:
+        if (argument := self.stand_ins.tensor_for(array)) is not None:
+            return read(argument)
+        places = [p for p in self.watch.arrays if np.may_share_memory(p.value, array)]
+        if self.changing is None or not places:
+            return super().take(array, dtype)
+        versions = self.taken.setdefault((array.ctypes.data, array.shape, array.strides, dtype), [])
+        if not versions or not arrays.same_content(arrays.readable(array), versions[-1].snapshot):
+            variable = self.variable(ArrayType(array.shape, dtype))
+            versions.append(Taken(array, memory.copy(array, dtype), variable, places))
+        versions[-1].sites.add(_user_site())
+        return versions[-1].parameter
+
+    def _call(self, fn: Callable[..., Any]) -> Any:
+        with self, self.watch.running():
+            return fn(*self.stand_ins.call[ARGS], **self.stand_ins.call[KWARGS])
+
+    def _require_separate_slides(self) -> None:
+        """A slide is a copy, which is wrong if something else writes or reads the same base."""
+        real = {id(base): located(view).base for view, base in self.stand_ins.slides}
+        if not real:
+            return
+        used = [(real.get(key, outer.base), outer) for key, outer in self.outers.items()]
+        written = [base for base, outer in used if outer.is_written]
+        if bases_overlap(written, [base for base, outer in used if not outer.is_written]):
+            raise TooGeneral
+        for view, base in self.stand_ins.slides:
+            if not located(view).layout.is_injective and self.outer(base).is_written:
+                raise TooGeneral
+        for leaf in tree.leaves((self.result, [place.now() for place in self.watch.changed()])):
+            is_new_view = type(leaf) is Tensor and self.stand_ins.original(leaf) is leaf
+            if is_new_view and id(located(leaf).base) in real:
+                raise TooGeneral
+
+    def _note_changes(self) -> None:
+        stores = {place: place.now() for place in self.watch.changed()}
+        leaves = tree.leaves(list(stores.values()))
+        stored = {id(located(leaf).base) for leaf in leaves if type(leaf) is Tensor}
+        after = self.watch.again()
+        bases = (located(place.value).base for place in after if type(place.value) is Tensor)
+        traced = {id(x): x for x in bases if self.owns(x) and not is_known(self.read(x))}
+        if (
+            traced.keys() <= stored
+            and all(is_plain(leaf) or type(leaf) in (Tensor, Number) for leaf in leaves)
+            and not any(place.is_reshaped() for place in self.watch.places.values())
+        ):
+            self.stores = stores
+            return
+        self.is_spent, self.survivors = True, list(traced.values())
+        self.kept = {id(place.value) for place in after}
+        for place in after:
+            if type(place.value) is Number and place.is_assignable:
+                place.assign(place.value.value)
+
+
+def bases_overlap(written: list[Tensor], others: list[Tensor]) -> bool:
+    """Whether a base that is written is listed twice."""
+    ids = set(map(id, written))
+    return len(ids) < len(written) or not ids.isdisjoint(map(id, others))
+
+
+def _user_site() -> Hashable:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
+        frame = frame.f_back
+    return frame and site_at(frame.f_code, frame.f_lasti)

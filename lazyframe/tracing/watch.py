@@ -1,0 +1,369 @@
+"""Finding the Python state that a trace depends on.
+
+A `Watch` is told of each code object before it first runs. From the arguments and from the
+globals and cells which that code reads, it follows items, and the attributes that any such code
+names. It notes each place that it comes to, with the value that was there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import os
+import sys
+import sysconfig
+import types
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from lazyframe import tree
+from lazyframe.errors import LIBRARY_FOLDERS
+from lazyframe.tensor.frames import RuntimeNumber
+from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing.generators import Generators
+from lazyframe.tracing.places import (
+    CONTAINERS,
+    SEQUENCES,
+    Place,
+    access_to,
+    is_plain,
+    is_same,
+    items_of,
+)
+from lazyframe.tracing.reads import WHOLE, Need, Reads, Use, reads_of
+from lazyframe.tracing.sources import ATTRIBUTE, CELL, ENTRY, ITEM, MISSING, Access, Source, fixed
+
+# A longer container of plain values is compared as a whole, and not by a line for each item.
+MOST_PLAIN_ITEMS = 64
+
+_EMPTY_CELL = types.CellType()
+PARTS = {
+    types.MethodType: ("__self__", "__func__"),
+    functools.partial: ("func", "args", "keywords"),
+}
+
+
+class Origin(enum.Enum):
+    """Whose code a file holds, which decides what of it is watched."""
+
+    USER = enum.auto()  # everything
+    PACKAGE = enum.auto()  # attributes and cells, but of its globals only settings and arrays
+    CLIENT = enum.auto()  # `nn`, `random` and `optim`: attributes and cells
+    TRUSTED = enum.auto()  # nothing
+
+
+_CLIENTS = (
+    *(os.path.join(LIBRARY_FOLDERS[0], x, "") for x in ("nn", "random")),
+    LIBRARY_FOLDERS[1],
+)
+_TRUSTED = (*LIBRARY_FOLDERS, os.path.join(os.path.dirname(np.__file__), ""), "<frozen ")
+
+
+@functools.lru_cache(maxsize=4096)
+def origin_of(file: str) -> Origin:
+    if file.startswith(_CLIENTS):
+        return Origin.CLIENT
+    if file.startswith(_TRUSTED):
+        return Origin.TRUSTED
+    if "site-packages" in file or "dist-packages" in file:
+        return Origin.PACKAGE
+    return Origin.TRUSTED if file.startswith(sysconfig.get_path("stdlib")) else Origin.USER
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module, class or function is part of Python, NumPy or this library."""
+    if not isinstance(value, types.ModuleType):
+        is_function = isinstance(value, types.FunctionType)
+        name = value.__globals__.get("__name__") if is_function else value.__module__
+        value = sys.modules.get(name)
+    if file := getattr(value, "__dict__", {}).get("__file__"):
+        return origin_of(file) in (Origin.TRUSTED, Origin.CLIENT)
+    return value is not None and value.__name__ in sys.builtin_module_names
+
+
+class Watch:
+    """The places that one trace depends on, each after its parent."""
+
+    def __init__(self, fn: Any, *, copies_arrays: bool = True) -> None:
+        self.places: dict[Source, Place] = {}
+        self.arrays: list[Place] = []
+        self.names: dict[str, set[Use]] = defaultdict(set, __wrapped__={WHOLE}, __call__={WHOLE})
+        self.generators = Generators()
+        self._fn = fn
+        self._copies_arrays = copies_arrays
+        self._roots: Mapping[Source, Any] = {}
+        self._opaque: set[int] = set()
+        self._ran: list[tuple[types.CodeType, dict[str, Any]]] = []
+        self._first: dict[int, Place] = {}
+        self._holders: list[tuple[Place, dict[str, Any]]] = []
+        self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
+        self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
+        self._probes: set[str] = set()
+        self._is_reflective = False
+        self._waiting: deque[tuple[Place, Use]] = deque()
+
+    def start(self, roots: Mapping[Source, Any], stand_ins: Mapping[Source, Any]) -> None:
+        """Follow all of the roots. Each stand-in gets a place, though no code may be seen there."""
+        self._roots = roots
+        self._opaque = set(map(id, stand_ins.values()))
+        for source, value in roots.items():
+            self._want(self._place(source, value, None), [WHOLE])
+        self._follow()
+        for root, *steps in map(Source.path, stand_ins):
+            place = self._place(root, root.root, None)
+            for step in steps:
+                assert step.access
+                place = self._child(place, step.access, step.key)
+
+    def again(self) -> list[Place]:
+        """Return the places that the same code would find now."""
+        watch = Watch(self._fn, copies_arrays=False)
+        watch.start(self._roots, {})
+        for code, namespace in self._ran:
+            watch._enter(code, namespace)
+        return list(watch.places.values())
+
+    def changed(self) -> list[Place]:
+        """Return the places that have been given another value."""
+        pairs = ((place, place.now()) for place in self.places.values())
+        return [
+            place
+            for place, now in pairs
+            if now is not MISSING and place.value is not MISSING and not is_same(now, place.value)
+        ]
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Watch the code that this thread runs. A debugger or a coverage tool keeps working."""
+        other, codes = sys.gettrace(), self._codes
+
+        def on_call(frame: types.FrameType, event: str, arg: Any) -> Any:
+            if id(frame.f_code) not in codes:
+                self._enter(frame.f_code, frame.f_globals)
+            if other is None:
+                return None
+            on_line = other(frame, event, arg)
+            sys.settrace(on_call)
+            return on_line
+
+        try:
+            sys.settrace(on_call)
+            yield
+        finally:
+            sys.settrace(other)
+
+    def _enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
+        origin = origin_of(code.co_filename)
+        if origin is Origin.TRUSTED or code.co_name == "<module>":
+            self._codes[id(code)] = code, None
+            return
+        if origin is Origin.PACKAGE and _package(namespace.get("__name__")) == _package(
+            getattr(self._fn, "__module__", None)
+        ):
+            origin = Origin.USER
+        self._ran.append((code, namespace))
+        reads = reads_of(code, code.co_filename)
+        self._codes[id(code)] = code, reads
+        if origin is not Origin.CLIENT:
+            self._read_globals(reads, namespace, origin)
+        for function in self._functions[id(code)]:
+            self._read_closure(function, reads)
+        # Its own name finds it if it is a property or a special method.
+        names = {code.co_name: {WHOLE}} if code.co_argcount else {}
+        names |= reads.attributes
+        for name, uses in names.items():
+            self.names[name] |= uses
+        if origin is Origin.USER:
+            if "random" in reads.attributes:
+                self.generators.note_numpy()
+            self._probes |= reads.probes
+            self._is_reflective |= reads.is_reflective
+        for holder, inherited in self._holders:
+            self._read_attributes(holder, inherited, names)
+        self._follow()
+
+    def _read_globals(self, reads: Reads, namespace: dict[str, Any], origin: Origin) -> None:
+        for name, uses in reads.globals.items():
+            value = namespace.get(name, MISSING)
+            is_setting = isinstance(value, int | float | str | Tensor | np.ndarray)
+            if is_setting or (origin is Origin.USER and value is not MISSING):
+                self._visit(self._place(fixed(namespace), namespace, None), ITEM, name, uses)
+        if origin is Origin.USER:
+            for module in filter(None, map(sys.modules.get, reads.imports)):
+                self._want(self._place(fixed(module), module, None), [WHOLE])
+
+    def _read_closure(self, function: Place, reads: Reads) -> None:
+        fn = function.value
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(fn, name):
+                self._visit(function, ATTRIBUTE, name, [WHOLE])
+        for number, name in enumerate(fn.__code__.co_freevars):
+            if name in reads.cells and (cell := fn.__closure__[number]) != _EMPTY_CELL:
+                if function.source.path()[0].root is None:  # an argument, which may be another
+                    holder = self._child(
+                        self._child(function, ATTRIBUTE, "__closure__"), ITEM, number
+                    )
+                else:
+                    holder = self._place(fixed(cell), cell, None)
+                self._visit(holder, CELL, "cell_contents", reads.cells[name])
+
+    def _read_attributes(
+        self, holder: Place, inherited: dict[str, Any], names: Iterable[str]
+    ) -> None:
+        value = holder.value
+        own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
+        if self._is_reflective:
+            for name in (*own, *inherited):
+                if isinstance(name, str) and not name.startswith("__"):
+                    self._read_attribute(holder, name, own, inherited, {WHOLE})
+        for name in names:
+            if name in own or name in inherited or name in self._probes:
+                self._read_attribute(holder, name, own, inherited, self.names[name])
+
+    def _read_attribute(
+        self, holder: Place, name: str, own: Mapping[str, Any], inherited: dict[str, Any], uses: Any
+    ) -> None:
+        found = inherited.get(name)
+        if isinstance(found, property | functools.cached_property):  # reading it would run code
+            getter = found.fget if isinstance(found, property) else found.func
+            self._want(self._place(fixed(getter), getter, None), [WHOLE])
+            if not isinstance(found, property):
+                self._visit(self._child(holder, ATTRIBUTE, "__dict__"), ENTRY, name, uses)
+        elif name in own or isinstance(found, types.MemberDescriptorType):
+            self._visit(holder, ATTRIBUTE, name, uses)
+        elif isinstance(found, types.FunctionType | classmethod | staticmethod):
+            if not is_library(getattr(found, "__func__", found)):
+                self._visit(holder, ATTRIBUTE, name, uses)
+        elif not hasattr(type(found), "__get__") and (
+            name in inherited or "__getattr__" not in {*own, *inherited}
+        ):
+            self._visit(holder, ATTRIBUTE, name, uses)
+
+    def _place(self, source: Source, value: Any, parent: Place | None) -> Place:
+        if source not in self.places:
+            place = self.places[source] = Place(source, value, parent)
+            if not is_plain(value) and not (type(value) is tuple and not value):
+                first = self._first.setdefault(id(value), place)
+                place.same_as = None if first is place else first
+        return self.places[source]
+
+    def _child(self, parent: Place, access: Access, key: Any) -> Place:
+        parent = parent.same_as or parent
+        source = parent.source.step(access, key)
+        return self.places.get(source) or self._place(source, access.get(parent.value, key), parent)
+
+    def _visit(self, parent: Place, access: Access, key: Any, uses: Iterable[Use]) -> None:
+        value = access.get(parent.value, key)
+        if matter := [use for use in uses if _matters(value, use)]:
+            self._want(self._child(parent, access, key), matter)
+
+    def _want(self, place: Place, uses: Iterable[Use]) -> None:
+        place = place.same_as or place
+        self._waiting.extend((place, use) for use in uses)
+
+    def _follow(self) -> None:
+        while self._waiting:
+            place, use = self._waiting.popleft()
+            if use in place.uses or is_plain(place.value) or id(place.value) in self._opaque:
+                continue
+            if not place.uses:
+                self._open(place)
+            place.uses.add(use)
+            if isinstance(place.value, CONTAINERS):
+                self._read_items(place, use)
+
+    def _open(self, place: Place) -> None:
+        value, kind = place.value, type(place.value)
+        self.generators.note(value)
+        if isinstance(value, np.ndarray):
+            place.content = np.array(value) if self._copies_arrays else None
+            self.arrays.append(place)
+        elif kind in PARTS:
+            for name in PARTS[kind]:
+                self._visit(place, ATTRIBUTE, name, [WHOLE])
+        elif kind is types.BuiltinMethodType:
+            self._want(self._place(fixed(value.__self__), value.__self__, None), [WHOLE])
+        elif isinstance(value, types.FunctionType):
+            self._open_function(place)
+        elif isinstance(value, types.ModuleType | type):
+            if not is_library(value):
+                self._hold(place, value.__mro__ if isinstance(value, type) else ())
+        elif not issubclass(kind, Tensor | RuntimeNumber) and kind not in CONTAINERS:
+            self._hold(place, kind.__mro__)
+            if tree.is_node_class(kind):
+                self._open_node(place)
+
+    def _open_function(self, place: Place) -> None:
+        fn = place.value
+        if origin_of(fn.__code__.co_filename) is Origin.TRUSTED:
+            if wrapped := fn.__dict__.get("__wrapped__"):
+                self._want(self._place(fixed(wrapped), wrapped, None), [WHOLE])
+            return
+        self._hold(place, ())
+        self._functions[id(fn.__code__)].append(place)
+        if reads := self._codes.get(id(fn.__code__), (None, None))[1]:
+            self._read_closure(place, reads)
+
+    def _open_node(self, place: Place) -> None:
+        """Follow what `tree.flatten` would find, since no name leads there."""
+        if dataclasses.is_dataclass(place.value):
+            names = [entry.name for entry in dataclasses.fields(place.value)]
+        else:
+            attributes = self._child(place, ATTRIBUTE, "__dict__")
+            if attributes.value is MISSING:
+                return
+            names, attributes.length = list(attributes.value), len(attributes.value)
+        is_argument = dataclasses.is_dataclass(place.value) and place.source.path()[0].root is None
+        for name in names:
+            self._visit(place, ATTRIBUTE, name, [WHOLE if is_argument else Use(need=Need.TREE)])
+
+    def _hold(self, place: Place, classes: Iterable[type]) -> None:
+        inherited = {k: v for cls in reversed([*classes][:-1]) for k, v in vars(cls).items()}
+        self._holders.append((place, inherited))
+        self._read_attributes(place, inherited, list(self.names))
+
+    def _read_items(self, place: Place, use: Use) -> None:
+        container = place.value
+        is_sequence = isinstance(container, SEQUENCES)
+        access = access_to(container)
+        key = use.keys[0] if use.keys else None
+        if (use.keys and isinstance(container, Mapping) and key in container) or (
+            is_sequence and isinstance(key, int) and -len(container) <= key < len(container)
+        ):
+            self._visit(place, access, key, [use._replace(keys=use.keys[1:])])
+        elif use.need is Need.SIZE and not use.keys:
+            place.length = len(container)
+        elif use.need is not Need.WRITE or use.keys:
+            if place.items is None:
+                place.items, place.length = items_of(container), len(container)
+                is_long = len(container) > MOST_PLAIN_ITEMS or isinstance(container, set)
+                place.is_bulk = is_long and all(map(is_plain, place.items.values()))
+            inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
+            for key in () if place.is_bulk else items_of(container):
+                self._visit(place, access, key, [inner])
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def _matters(value: Any, use: Use) -> bool:
+    """Whether a use of a value can change what is traced."""
+    if use.need is Need.TREE:
+        return _holds_tensors(value) or callable(value)
+    if use.keys:
+        return True
+    if use.need is Need.COUNT:
+        return not is_plain(value)
+    return use.need is not Need.WRITE or type(value) not in CONTAINERS
+
+
+def _holds_tensors(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return any(map(_holds_tensors, value.values() if type(value) is dict else value))
+    return isinstance(value, Tensor) or tree.is_node_class(type(value))
