@@ -72,7 +72,7 @@ def _meet(cls: Any) -> None:
             return
         if hasattr(cls, "__tree_flatten__"):
             optree.register_pytree_node_class(cls, namespace=_NAMESPACE)
-        elif dataclasses.is_dataclass(cls):
+        elif is_node_class(cls):
             join: Any = functools.partial(_join_fields, cls)
             optree.register_pytree_node(cls, _split_fields, join, namespace=_NAMESPACE)
         _met.add(cls)

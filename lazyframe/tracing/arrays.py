@@ -91,7 +91,7 @@ def _span(members: Sequence[Array]) -> tuple[Array, list[Layout]]:
     if len(members) == 1 and (is_direct(first) or not _is_spannable(first)):
         return readable(first), [contiguous(first.shape)]
     low, high = byte_bounds(first)[0], max(byte_bounds(array)[1] for array in members)
-    lowest = first[(*(slice(None, None, -1 if s < 0 else 1) for s in first.strides), ...)]
+    lowest = np.flip(first[None], [i for i, stride in enumerate(first.strides, 1) if stride < 0])
     bits = lowest.view(f"V{width}")  # `as_strided` knows only NumPy's own dtypes
     span = np.lib.stride_tricks.as_strided(bits, ((high - low) // width,), (width,))
     return span.view(first.dtype), [

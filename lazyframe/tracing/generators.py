@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import sys
+from types import ModuleType
 from typing import Any
 
 from lazyframe.errors import TraceError
@@ -19,7 +20,7 @@ class Generators:
 
     def note(self, value: Any) -> None:
         """Keep the state of a value, if it is a generator or the module `random`."""
-        if value is sys.modules.get("random"):
+        if isinstance(value, ModuleType) and value.__name__ == "random":
             value = value.random.__self__
         for module, names in _CLASSES.items():
             classes = tuple(getattr(sys.modules.get(module), name, ()) for name in names)

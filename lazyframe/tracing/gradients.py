@@ -109,7 +109,7 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
             output, build_aux = _scalar(value), frame.exported(aux)
             nodes = transforms.vjp([output], variables, [literal(1, output.dtype)], frame.scope)
         value = wrap(frame.detached(output))
-        gradients = structure.unflatten(wrap(frame.detached(node)) for node in nodes)
+        gradients: Any = structure.unflatten(wrap(frame.detached(node)) for node in nodes)
         if isinstance(argnums, int):
             gradients = gradients[0]
         return (value, build_aux()) if has_aux else value, gradients

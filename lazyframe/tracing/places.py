@@ -6,7 +6,7 @@ import operator
 import os
 import types
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +52,7 @@ def items_of(container: Any) -> dict[Any, Any]:
 def has_items(container: Any, items: dict[Any, Any]) -> bool:
     """Whether a container still holds what `items_of` gave."""
     if isinstance(container, SEQUENCES):
-        values = container
+        values: Collection[Any] = container
     elif list(container) == list(items):
         values = items_of(container).values()
     else:

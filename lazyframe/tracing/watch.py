@@ -142,7 +142,7 @@ class Watch:
         """Watch the code that this thread runs. A debugger or a coverage tool keeps working."""
         other, codes = sys.gettrace(), self._codes
 
-        def on_call(frame: types.FrameType, event: str, arg: Any) -> Any:
+        def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
             if id(frame.f_code) not in codes:
                 self._enter(frame.f_code, frame.f_globals)
             if other is None:
