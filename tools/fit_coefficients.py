@@ -4,6 +4,8 @@ Run it from the repository's root, with mpmath installed. Each polynomial minimi
 relative error of the function that it is part of.
 """
 
+import functools
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -54,6 +56,30 @@ def both(single, double):
     return {"float32": single, "float64": double}
 
 
+def scaled_erfc(t):
+    x = 4 * (1 + t) / (1 - t)
+    return mp.exp(x * x) * mp.erfc(x) * (x + 0.5)
+
+
+@functools.cache
+def erfinv_ratio(w):
+    """Return `erfinv(x) / x`. It is solved in logarithms, as `x` may round to 1."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.findroot(lambda y: mp.log(mp.erfc(y) * (1 + x)) + w, mp.sqrt(w) * 0.9) / x
+
+
+def erfinv_tail(name, centre, span, terms):
+    return Fit(
+        name,
+        f"erfinv(x) = x * sqrt(w) * p(log(w) - {centre}), for w in {span}",
+        lambda t: erfinv_ratio(mp.exp(t + centre)) / mp.exp((t + centre) / 2),
+        lambda t: 1,
+        tuple(mp.log(w) - centre for w in span),
+        terms,
+    )
+
+
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.5)
 OCTANT = 0.83  # a little over pi / 4, since the nearest quadrant of a large angle can be missed
 FITS = [
     Fit(
@@ -88,6 +114,51 @@ FITS = [
     even("COT", "x * cot(x)", lambda x: x * mp.cot(x), OCTANT, both(4, 9)),
     odd("ASIN", "asin(x)", mp.asin, 0.5, both(5, 12)),
     odd("ATAN", "atan(x)", mp.atan, 1, both(8, 19)),
+    *(
+        Fit(
+            "ERF",
+            "erfc(x) = exp(-x - x * p(x))",
+            lambda x: -mp.log(mp.erfc(x)) / x - 1,
+            lambda x, floor=floor: x * (mp.erfc(x) + floor) / mp.erf(x),
+            (0, end),
+            {dtype: terms},
+        )
+        for dtype, end, floor, terms in [("float32", 4, 1e-5, 9), ("float64", 6, 1e-14, 24)]
+    ),
+    Fit(
+        "ERFCX",
+        "exp(x**2) * erfc(x) = p((x - 4) / (x + 4)) / (x + 0.5)",
+        scaled_erfc,
+        lambda t: 1 / scaled_erfc(t),
+        (-1, 1),
+        both(12, 24),
+    ),
+    Fit(
+        "ERFINV",
+        "erfinv(x) = x * p(w - 3), where w = -log(1 - x**2)",
+        lambda t: erfinv_ratio(t + 3),
+        lambda t: 1 / erfinv_ratio(t + 3),
+        (-3, 3),
+        both(10, 24),
+    ),
+    erfinv_tail("ERFINV_TAIL", 3, (6, 37), both(10, 27)),
+    erfinv_tail("ERFINV_FAR", 5, (37, 745), both(8, 20)),
+    Fit(
+        "LOG_GAMMA",
+        "gammaln(2 + x) = x * p(x)",
+        lambda x: mp.loggamma(2 + x) / x,
+        lambda x: x / mp.loggamma(2 + x),
+        (-0.5, 0.5),
+        {"float64": 18},
+    ),
+    Fit(
+        "DIGAMMA",
+        "digamma(1.5 + x) = (1.5 + x - its root) * p(x)",
+        lambda x: mp.digamma(1.5 + x) / (1.5 + x - DIGAMMA_ROOT),
+        lambda x: 1,
+        (-0.5, 0.5),
+        {"float64": 22},
+    ),
 ]
 
 
@@ -123,10 +194,11 @@ def solve(fit, dtype):
     return coefficients, mp.norm(error, mp.inf)
 
 
-def describe(fit):
-    yield f"\n# {fit.meaning}"
-    yield f"{fit.name} = {{"
-    for dtype in fit.terms:
+def describe(fits):
+    """Yield the lines of one table, from the fits of its dtypes."""
+    yield f"\n# {fits[0].meaning}"
+    yield f"{fits[0].name} = {{"
+    for fit, dtype in ((fit, dtype) for fit in fits for dtype in fit.terms):
         coefficients, error = solve(fit, dtype)
         yield f"    {dtype.upper()}: (  # off by {float(error / np.finfo(dtype).eps):.2g} epsilon"
         for start in range(0, len(coefficients), 3):
@@ -136,9 +208,10 @@ def describe(fit):
 
 
 if __name__ == "__main__":
+    tables = itertools.groupby(FITS, lambda fit: fit.name)
     lines = [
         '"""Polynomials, the constant term first. Written by tools/fit_coefficients.py."""\n',
         "from lazyframe.dtypes import FLOAT32, FLOAT64",
-        *(line for fit in FITS for line in describe(fit)),
+        *(line for _, fits in tables for line in describe([*fits])),
     ]
     Path("lazyframe/kernel/math/coefficients.py").write_text("\n".join(lines) + "\n")

@@ -32,7 +32,7 @@ from lazyframe.graph import ArrayType, Node
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, select
 from lazyframe.kernel.index import Index
-from lazyframe.kernel.math import division, exact, formats, half
+from lazyframe.kernel.math import complex_arithmetic, division, exact, formats, half
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.primitives.base import Operand, Pointwise
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
@@ -75,8 +75,17 @@ not_equal = Elementwise(
     emit_complex=lambda a, b: a.real.ne(b.real) | a.imag.ne(b.imag),
     gives=_boolean,
 )
-less = Elementwise("less", ALL, np.less, emit=Expr.__lt__, gives=_boolean)
-less_equal = Elementwise("less_equal", ALL, np.less_equal, emit=Expr.__le__, gives=_boolean)
+less = Elementwise(
+    "less", ALL, np.less, emit=Expr.__lt__, emit_complex=complex_arithmetic.less, gives=_boolean
+)
+less_equal = Elementwise(
+    "less_equal",
+    ALL,
+    np.less_equal,
+    emit=Expr.__le__,
+    emit_complex=complex_arithmetic.less_equal,
+    gives=_boolean,
+)
 
 
 def _tangent_of_larger(a: Term, b: Term, da: Term, db: Term) -> Term:
@@ -89,6 +98,7 @@ maximum = Elementwise(
     ALL,
     np.maximum,
     emit=exact.maximum,
+    emit_complex=complex_arithmetic.maximum,
     tangent=lambda result, a, b, da, db: _tangent_of_larger(a, b, da, db),
 )
 minimum = Elementwise(
@@ -96,11 +106,13 @@ minimum = Elementwise(
     ALL,
     np.minimum,
     emit=exact.minimum,
+    emit_complex=complex_arithmetic.minimum,
     tangent=lambda result, a, b, da, db: _tangent_of_larger(b, a, da, db),
 )
 
 
-def _join(real: Array, imag: Array) -> Array:
+def join(real: Array, imag: Array) -> Array:
+    """Return complex numbers with just these parts, which `real + 1j * imag` would not."""
     result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, COMPLEX64))
     result.real, result.imag = real, imag
     return result
@@ -110,7 +122,7 @@ def _join(real: Array, imag: Array) -> Array:
 make_complex: Elementwise = Elementwise(
     "make_complex",
     frozenset({FLOAT32, FLOAT64}),
-    _join,
+    join,
     emit=Complex,
     gives=lambda dtype: COMPLEX64 if dtype == FLOAT32 else COMPLEX128,
     tangent=lambda result, a, b, da, db: make_complex.of(da, db),
@@ -148,6 +160,14 @@ def _absolute_tangent(result: Term, x: Term, dx: Term) -> Term:
     return dx * less.of(x, 0).choose(x.like(-1), 1)
 
 
+def _sign(x: Array) -> Any:
+    """NumPy overlooks a NaN part beside an infinite one, and a size that overflows."""
+    if x.dtype not in COMPLEX:
+        return np.sign(x)
+    x = np.where(np.isinf(abs(x)), join(x.real / 2, x.imag / 2), x)
+    return np.where(np.isnan(x), x * np.nan, np.sign(x))
+
+
 def _sign_tangent(result: Term, x: Term, dx: Term) -> Term | None:
     if x.dtype not in COMPLEX:
         return None
@@ -156,9 +176,22 @@ def _sign_tangent(result: Term, x: Term, dx: Term) -> Term | None:
 
 
 absolute: Elementwise = Elementwise(
-    "abs", ALL, np.abs, emit=exact.absolute, gives=component, tangent=_absolute_tangent
+    "abs",
+    ALL,
+    np.abs,
+    emit=exact.absolute,
+    emit_complex=complex_arithmetic.absolute,
+    gives=component,
+    tangent=_absolute_tangent,
 )
-sign: Elementwise = Elementwise("sign", NUMERIC, np.sign, emit=exact.sign, tangent=_sign_tangent)
+sign: Elementwise = Elementwise(
+    "sign",
+    NUMERIC,
+    _sign,
+    emit=exact.sign,
+    emit_complex=complex_arithmetic.sign,
+    tangent=_sign_tangent,
+)
 signbit = Elementwise("signbit", FLOATING, np.signbit, emit=formats.signbit, gives=_boolean)
 copysign: Elementwise = Elementwise(
     "copysign",

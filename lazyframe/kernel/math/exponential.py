@@ -21,7 +21,7 @@ from lazyframe.kernel.math.formats import (
 
 LOG_2 = "0.693147180559945309417232121458176568075500134360255254120680"
 # Far past overflow and underflow, yet within the reach of `scale`.
-_LIMIT = {FLOAT32: 170.0, FLOAT64: 1400.0}
+LIMIT = {FLOAT32: 170.0, FLOAT64: 1400.0}
 
 
 def scale(x: Expr, power: Expr) -> Expr:
@@ -29,7 +29,7 @@ def scale(x: Expr, power: Expr) -> Expr:
 
 
 def _bounded(x: Expr) -> Expr:
-    return at_most(at_least(x, -_LIMIT[x.dtype]), _LIMIT[x.dtype])
+    return at_most(at_least(x, -LIMIT[x.dtype]), LIMIT[x.dtype])
 
 
 def _nearest_power(x: Expr) -> Expr:
@@ -77,28 +77,28 @@ def exp_of_pair(x: Pair) -> Expr:
 
 @routine
 def expm1(x: Expr) -> Expr:
-    k, r = _reduce(at_most(at_least(x, -40), _LIMIT[x.dtype]))
+    k, r = _reduce(at_most(at_least(x, -40), LIMIT[x.dtype]))
     head = (1 - scale(x.like(1), -k)) + r
     return copysign(scale(fma(r * r, polynomial(r, EXP[x.dtype]), head), k), x)
 
 
-def _half_sum(x: Expr, sign: int) -> Expr:
-    """Return `(exp(|x|) + sign * exp(-|x|)) / 2` from the even and odd parts of `exp(r)`."""
-    k, r = _reduce(at_most(abs(x), _LIMIT[x.dtype]))
+def hyperbolic_parts(x: Expr, sign: int) -> tuple[Expr, Expr]:
+    """Return `(exp(|x|) + sign * exp(-|x|)) / 2` in two parts, as `exp_parts` does."""
+    k, r = _reduce(at_most(abs(x), LIMIT[x.dtype]))
     square, ratio = r * r, scale(x.like(sign), at_most(k, 30) * -2)
     even = (1 + ratio) * polynomial(square, EXP[x.dtype][::2])
     both = fma((1 - ratio) * r, polynomial(square, EXP[x.dtype][1::2]), even)
-    return scale(fma(square, both, fma(1 - ratio, r, 1 + ratio)), k - 1)
+    return fma(square, both, fma(1 - ratio, r, 1 + ratio)), k - 1
 
 
 @routine
 def sinh(x: Expr) -> Expr:
-    return copysign(_half_sum(x, -1), x)
+    return copysign(scale(*hyperbolic_parts(x, -1)), x)
 
 
 @routine
 def cosh(x: Expr) -> Expr:
-    return _half_sum(x, 1)
+    return scale(*hyperbolic_parts(x, 1))
 
 
 @routine

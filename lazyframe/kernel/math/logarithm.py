@@ -72,7 +72,7 @@ def log_as_pair(x: Expr) -> Pair:
 
 
 def _log1p(x: Expr, is_doubled: Expr | None = None) -> Expr:
-    """Return `log(1 + x)`, plus `log(2)` where `is_doubled`. `f` is found without forming `1 + x`."""
+    """Return `log(1 + x)`, plus `log(2)` where `is_doubled`. `f` keeps the low bits of `x`."""
     e = apply("exponent", 1 + x)
     shrink = scale(x.like(1), -e)
     f = apply("max", fma(x, shrink, shrink - 1), -0.5)  # drops the NaN that an infinite `e` makes

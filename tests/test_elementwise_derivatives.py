@@ -1,0 +1,58 @@
+"""The derivative of each elementwise function agrees with its values, and is tame at the edges."""
+
+import numpy as np
+import pytest
+
+import lazyframe as lf
+
+ON_COMPLEX_TOO = [
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "conj", "cos", "cosh", "exp", "exp2",
+    "expm1", "imag", "log", "log10", "log1p", "log2", "pow", "sign", "sin", "sinh", "sqrt", "tan",
+    "tanh",
+]  # fmt: skip
+BINARY = [
+    "atan2",
+    "copysign",
+    "fmod",
+    "hypot",
+    "logaddexp",
+    "maximum",
+    "minimum",
+    "pow",
+    "remainder",
+]
+CASES = [(name, True) for name in ON_COMPLEX_TOO]
+CASES += [(name, False) for name in sorted({*ON_COMPLEX_TOO, *BINARY, "cbrt"} - {"imag"})]
+
+
+@pytest.mark.parametrize(("name", "is_complex"), CASES)
+def test_the_gradient_matches_differences(name, is_complex):
+    rng = np.random.default_rng(0)
+    x, direction, weights = rng.uniform(-0.9, 0.9, (3, 4, 20))
+    if not is_complex and name in ("acosh", "log", "log2", "log10", "pow", "sqrt"):
+        x += 2
+
+    def value(x):
+        args = [x[n] + 1j * x[n + 2] if is_complex else x[n] for n in range(1 + (name in BINARY))]
+        return lf.sum(lf.real(getattr(lf, name)(*args) * (weights[0] + 1j * weights[1])))
+
+    ahead, behind = (float(value(lf.asarray(x + h * direction))) for h in (1e-6, -1e-6))
+    got = np.sum(np.asarray(lf.grad(value)(lf.asarray(x))) * direction)
+    assert got == pytest.approx((ahead - behind) / 2e-6, rel=1e-6, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "slope"),
+    [
+        (lambda x: x ** lf.asarray(0.0), 0, 0),
+        (lambda x: x ** lf.asarray(1.0), 0, 1),
+        (lambda x: 0.0**x, 2, 0),
+        (lambda x: lf.maximum(x, 1.0), 1, 0.5),
+        (lambda x: lf.sqrt(lf.maximum(x, 0.0)), -1, 0),
+        (lambda x: lf.hypot(x, 0.0), 0, 0),
+        (lambda x: lf.logaddexp(x, -np.inf), 3, 1),
+        (lambda x: lf.atan2(x, 2.0**600), 0, 2.0**-600),
+    ],
+)
+def test_slopes_at_the_edges(function, at, slope):
+    assert float(lf.grad(function)(lf.asarray(float(at)))) == slope

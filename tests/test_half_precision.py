@@ -1,0 +1,21 @@
+"""Compiled code on half precision rounds as the interpreter does, for every bit pattern."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import lazyframe as lf
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_arithmetic_on_every_value(dtype):
+    def function(xp, a, b):
+        return (a + b) * a, a / b, xp.sqrt(a), a % b, xp.nextafter(a, b), xp.copysign(a, b)
+
+    a = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    b = np.random.default_rng(0).permutation(a)
+    got = lf.compile(lambda a, b: function(lf, a, b))(a, b)
+    for ours, theirs in zip(got, function(np, a, b), strict=True):
+        assert ours.dtype == dtype
+        np.testing.assert_array_equal(np.asarray(ours).astype("f4"), theirs.astype("f4"))
