@@ -126,7 +126,15 @@ class Program:
         return scope
 
     def unary(self, x, shape):
-        forms = ["-{}", "{} * 2", "{} ** 2", "{} % 5", "xp.floor({} / 3)", "{} // 2", "{} > 0"]
+        forms = [
+            "-{}",
+            "{} * 2",
+            "({} + 0) ** 2",
+            "{} % 5",
+            "xp.floor({} / 3)",
+            "{} // 2",
+            "{} > 0",
+        ]
         forms += [
             "xp.floor(xp.sqrt(xp.abs(xp.real({}))))",
             "xp.clip({}, -2, 3)",
@@ -145,6 +153,8 @@ class Program:
         return "@@ = " + self.random.choice(forms).format(x, self.partner(shape))
 
     def view(self, x, shape):
+        if not isinstance(self.values[x], np.ndarray):
+            return f"@@ = xp.reshape({x}, (1,), copy=True)"  # NumPy's scalars have no views
         order = tuple(self.random.sample(range(len(shape)), len(shape)))
         forms = [
             f"{x}[{self.key(shape)}]",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,31 @@ from lazyframe.backends import Executable, memory
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, DATA, Graph, Node
 from lazyframe.primitives.base import Patch
+from lazyframe.primitives.loop import Loop
+from lazyframe.transforms.expansion import expanded
 
 
-def compile(graph: Graph) -> Executable:
+def compile(graph: Graph, compile_body: Callable[[Graph], Executable] | None = None) -> Executable:
+    """Interpret a graph. Another back end may give `compile_body`, to run the bodies of loops."""
+    graph = expanded(graph)
     constants = {node: node.value for node in graph.nodes if node.op is DATA}
     steps = [node for node in graph.nodes[len(graph.inputs) :] if node.op is not DATA]
+    loops = (node.op for node in steps if isinstance(node.op, Loop))
+    bodies = {op: (compile_body or compile)(op.in_place) for op in loops}
 
     def executable(*arrays: Array) -> list[Array]:
-        return run(steps, constants | dict(zip(graph.inputs, arrays, strict=True)), graph.outputs)
+        values = constants | dict(zip(graph.inputs, arrays, strict=True))
+        return run(steps, values, graph.outputs, bodies)
 
     return executable
 
 
-def run(steps: Sequence[Node], values: dict[Node, Any], outputs: Sequence[Node]) -> list[Any]:
+def run(
+    steps: Sequence[Node],
+    values: dict[Node, Any],
+    outputs: Sequence[Node],
+    bodies: Mapping[Loop, Executable],
+) -> list[Any]:
     """Compute `steps` in order, from `values` for the rest. Each output owns its memory."""
     last_reader: dict[Node, Node | None] = {x: node for node in steps for x in node.inputs}
     last_reader.update(dict.fromkeys(outputs))
@@ -37,6 +49,8 @@ def run(steps: Sequence[Node], values: dict[Node, Any], outputs: Sequence[Node])
             if isinstance(op, Patch) and _is_spare(arrays, 0):
                 op.patch(*arrays)
                 values[node] = arrays[0]
+            elif isinstance(op, Loop):
+                values[node] = op.run(bodies[op], arrays)
             elif node.dtype is BUNDLE:
                 values[node] = tuple(map(np.asarray, op.reference(*arrays)))
             else:

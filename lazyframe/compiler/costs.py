@@ -36,17 +36,15 @@ class Profile:
 
 def profile(each: Pass) -> Profile:
     product = as_product(each)
-    traffic: dict[Buffer, int] = {}
+    traffic = dict.fromkeys([*each.reads, *each.writes], 0)
     aligned: dict[Buffer, int] = {}
     for access in each.accesses:
         buffer = access.buffer
         touched = each.size if is_shifted(access) else volume(access.index.axes)
-        traffic[buffer] = min(
-            traffic.get(buffer, 0) + touched * buffer.dtype.itemsize, buffer.nbytes
-        )
+        traffic[buffer] = min(traffic[buffer] + touched * buffer.dtype.itemsize, buffer.nbytes)
         aligned[buffer] = math.gcd(aligned.get(buffer, 0), _aligned_rows(each, access))
     count = sum(map(instructions, each.exprs))
-    width = max(expr.dtype.itemsize for expr in each.exprs)
+    width = max((expr.dtype.itemsize for expr in each.exprs), default=1)
     work = each.size * width * (1 / BYTES_MULTIPLIED if product else (count + 1) / BYTES_COMPUTED)
     work += sum(each.size for access in each.accesses if is_shifted(access)) / 4
     cost = work + sum(traffic.values()) / BYTES_MOVED

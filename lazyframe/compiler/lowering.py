@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from lazyframe.dtypes import DType
+from lazyframe.dtypes import UINT8, DType
 from lazyframe.graph import Graph, Node
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Buffer, Expr, instructions, walk
 from lazyframe.kernel.index import Axis, Index, NotAffine, flat
-from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
+from lazyframe.kernel.loops import Pass, Program, Repeat, Store, is_shifted, volume
 from lazyframe.primitives.base import Patch, Pointwise, Primitive
 from lazyframe.primitives.elementwise import Broadcasting
+from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import View
 from lazyframe.shapes import Shape
 
@@ -35,9 +37,9 @@ class Lowered:
     initial: dict[Buffer, Buffer] = field(default_factory=dict)  # starts as a copy of the other
 
 
-def lower(graph: Graph) -> Lowered:
+def lower(graph: Graph, plan_body: Callable[[Graph], Program]) -> Lowered:
     """Lower a simplified graph of native primitives, which has no constants."""
-    return _Lowering(graph).run()
+    return _Lowering(graph).run(plan_body)
 
 
 class _Lowering:
@@ -82,12 +84,20 @@ class _Lowering:
             self.buffers[node] = values.allocate(node.dtype, node.size)
         return self.buffers[node]
 
-    def run(self) -> Lowered:
+    def run(self, plan_body: Callable[[Graph], Program]) -> Lowered:
         inputs = [self.buffer(node) for node in self.graph.inputs]
         result = Lowered(inputs, [self.buffer(self.under_reshape(x)) for x in self.graph.outputs])
         # Consumers first, since it is they who find out that a producer needs a buffer.
+        picks: dict[Node, dict[int, Buffer]] = defaultdict(dict)
         for node in reversed(self.graph.nodes[len(inputs) :]):
+            if isinstance(node.op, Loop):
+                repeat = self.repeat(node, plan_body(node.op.in_place), picks[node])
+                result.initial |= zip(repeat.carried, map(self.buffer, node.inputs), strict=False)
+                result.passes.append(repeat)
             if node not in self.buffers:
+                continue
+            if isinstance(node.op, Pick):
+                picks[node.inputs[0]][node.op.number] = self.buffers[node]
                 continue
             built = self.build(node)
             if isinstance(node.op, Patch):
@@ -99,6 +109,12 @@ class _Lowering:
                 result.passes.append(built)
         result.passes.reverse()
         return result
+
+    def repeat(self, loop: Node, body: Program, picked: dict[int, Buffer]) -> Repeat:
+        first, rest = loop.inputs[: len(body.results)], loop.inputs[len(body.results) :]
+        carried = (picked.get(i) or values.allocate(x.dtype, x.size) for i, x in enumerate(first))
+        fixed, arena = tuple(map(self.buffer, rest)), Buffer(UINT8, body.arena_bytes)
+        return Repeat((), (), body=body, carried=tuple(carried), fixed=fixed, arena=arena)
 
     def build(self, node: Node) -> Pass:
         assert isinstance(node.op, Primitive)

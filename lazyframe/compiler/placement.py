@@ -6,39 +6,24 @@ import bisect
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from lazyframe.compiler.lowering import Lowered, overwrites_its_reads
 from lazyframe.compiler.tiling import tile_alone
 from lazyframe.graph import Graph
 from lazyframe.kernel.expr import Buffer, Load, load
 from lazyframe.kernel.index import Axis, flat
-from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted
+from lazyframe.kernel.loops import Kernel, Pass, Place, Program, Store, is_shifted
 
 ALIGNMENT = 64
 
 
-class Place(NamedTuple):
-    """A byte in one of a call's arrays: its inputs, then its new outputs, then its arena."""
-
-    slot: int
-    offset: int = 0
-
-
-@dataclass
-class Program:
-    """Steps to run in order. The kernels of one step are independent."""
-
-    steps: list[list[Kernel]]
-    places: dict[Buffer, Place]
-    new_outputs: list[int]  # those of the graph's outputs that need an array of their own
-    results: list[int]  # each output's slot
-    arena_bytes: int
-
-
-def place(graph: Graph, lowered: Lowered, kernels: Sequence[Kernel]) -> Program:
+def place(graph: Graph, lowered: Lowered, kernels: Sequence[Kernel], is_body: bool) -> Program:
+    """Plan the memory. The body of a loop must leave each output in the input of its number."""
     homes = _Homes(graph, lowered, kernels)
+    if is_body:
+        homes.pin_outputs(lowered)
+    else:
+        homes.separate_outputs(graph, lowered)
     steps = _steps(homes.kernels, homes)
     slots = {buffer: number for number, buffer in enumerate(lowered.inputs)}
     new_outputs = [i for i, buffer in enumerate(homes.outputs) if homes[buffer] not in slots]
@@ -57,6 +42,7 @@ class _Homes:
     def __init__(self, graph: Graph, lowered: Lowered, kernels: Sequence[Kernel]) -> None:
         self.homes: dict[Buffer, Buffer] = {}
         self.kernels: list[Kernel] = []
+        self.outputs: list[Buffer] = []
         given_up = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
         last_use: dict[Buffer, float] = {}
         for time, kernel in enumerate(kernels):
@@ -79,7 +65,20 @@ class _Homes:
                     self.copy(old, buffer)
             self.kernels.append(kernel)
 
-        self.outputs: list[Buffer] = []
+    def pin_outputs(self, lowered: Lowered) -> None:
+        self.outputs = lowered.inputs[: len(lowered.outputs)]
+        moves = {
+            x: y for x, y in zip(self.outputs, lowered.outputs, strict=True) if self[y] is not x
+        }
+        for target, source in moves.items():
+            if self[source] in moves:  # it is about to be overwritten itself
+                moves[target] = Buffer(source.dtype, source.size)
+                self.copy(source, moves[target])
+        for target, source in moves.items():
+            self.copy(source, target)
+
+    def separate_outputs(self, graph: Graph, lowered: Lowered) -> None:
+        """Copy the outputs that would share memory with another, or with an input that is kept."""
         donors = {lowered.inputs[at]: graph.inputs[at].type for _, at in graph.overwrites}
         closed = {*lowered.inputs}.difference(donors)
         for node, buffer in zip(graph.outputs, lowered.outputs, strict=True):
@@ -100,6 +99,8 @@ class _Homes:
 
 def _clobbers(kernel: Kernel, new: Buffer, old: Buffer) -> bool:
     """Whether a kernel would read wrong values of `old`, if `new` were written over it."""
+    if kernel.repeat:
+        return old in kernel.repeat.fixed
     time = next(i for i, each in enumerate(kernel.passes) if new in each.writes)
     before, writer, after = kernel.passes[:time], kernel.passes[time], kernel.passes[time + 1 :]
     if overwrites_its_reads(writer, new, old) or any(old in each.reads for each in after):
@@ -126,7 +127,8 @@ def _steps(kernels: Iterable[Kernel], homes: _Homes) -> list[list[Kernel]]:
     written: set[Buffer] = set()
     for kernel in kernels:
         reads, writes = ({homes[x] for x in side} for side in (kernel.reads, kernel.writes))
-        if not steps or (reads | writes) & written or writes & read:
+        is_alone = not steps or kernel.repeat or steps[-1][0].repeat
+        if is_alone or (reads | writes) & written or writes & read:
             steps.append([])
             read, written = set(), set()
         steps[-1].append(kernel)

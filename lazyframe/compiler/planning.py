@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -10,21 +11,25 @@ from lazyframe.compiler.fusion import Group, fuse
 from lazyframe.compiler.lowering import Lowered, lower
 from lazyframe.compiler.nests import normalised
 from lazyframe.compiler.ordering import readers_first
-from lazyframe.compiler.placement import Program, place
+from lazyframe.compiler.placement import place
+from lazyframe.compiler.scalars import scalarised
 from lazyframe.compiler.tiling import flexible, tile
 from lazyframe.graph import Graph
 from lazyframe.kernel.identity import structure
-from lazyframe.kernel.loops import Kernel, Pass
+from lazyframe.kernel.loops import Kernel, Pass, Program, Repeat
 
 
-def plan(graph: Graph) -> Program:
+def plan(graph: Graph, is_body: bool = False) -> Program:
     """Return the program for a simplified graph of native primitives, which has no constants."""
-    lowered = lower(graph)
+    lowered = lower(graph, functools.partial(plan, is_body=True))
+    if is_body:  # elsewhere, a few kernels that are called many times compile sooner
+        lowered = scalarised(lowered)
     wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
     wishes |= lowered.initial
     passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
     groups = fuse(passes, lowered.initial, wishes)
-    return place(graph, lowered, list(_kernels(_without_dead_stores(groups, lowered), lowered)))
+    kernels = _kernels(_without_dead_stores(groups, lowered), lowered)
+    return place(graph, lowered, list(kernels), is_body)
 
 
 def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Group]:
@@ -35,7 +40,7 @@ def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Grou
         for old in reversed(group.profiles):
             each = old.each
             stores = tuple(store for store in each.stores if store.buffer in needed)
-            if stores:
+            if stores or isinstance(each, Repeat):
                 new = (
                     old if stores == each.stores else profile(Pass(each.axes, stores, each.ordered))
                 )
@@ -55,7 +60,9 @@ def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
     for group, body in zip(groups, bodies, strict=True):
         lengths[body].add(group.rows)
     for group, body in zip(groups, bodies, strict=True):
-        if body and len(lengths[body]) > 1:
+        if isinstance(group.profiles[0].each, Repeat):
+            yield Kernel([group.profiles[0].each])
+        elif body and len(lengths[body]) > 1:
             yield flexible(group.profiles[0])
         else:
             yield from tile(group.profiles, group.rows, private)

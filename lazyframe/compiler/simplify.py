@@ -13,16 +13,27 @@ from lazyframe.kernel.index import Axis, NotAffine, flat
 from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.base import Patch
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
+from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Blank, Identity, Literal, literal
 from lazyframe.primitives.views import Update, View, broadcast_to, reshape, view, zeros
 from lazyframe.shapes import Layout, contiguous
+from lazyframe.transforms.expansion import expanded
 
 
 def simplify(graph: Graph) -> Graph:
     rules = (drop_empty, merge_views, skip_updates, fold_constants, cheapen_arithmetic)
-    return Graph(graph.inputs, rewrite(graph.outputs, rules), graph.overwrites)
+    simple: set[Graph] = set()
+
+    def simplify_body(node: Node) -> Node | None:
+        if not isinstance(node.op, Loop) or node.op.body in simple:
+            return None
+        simple.add(body := simplify(node.op.body))
+        return Loop(body)(*node.inputs)
+
+    outputs = rewrite(expanded(graph).outputs, [*rules, simplify_body])
+    return Graph(graph.inputs, outputs, graph.overwrites)
 
 
 def drop_empty(node: Node) -> Node | None:

@@ -14,7 +14,7 @@ from lazyframe.compiler.nests import (
     refined,
     spread,
 )
-from lazyframe.kernel.expr import Buffer, Expr, Fold, fold, load, walk
+from lazyframe.kernel.expr import Buffer, Expr, fold, load, walk
 from lazyframe.kernel.index import Axis, Index, combine, flat
 from lazyframe.kernel.loops import Kernel, Pass, Store, volume
 
@@ -114,7 +114,7 @@ def _split_folds(each: Pass, kernel: Kernel) -> tuple[Pass, Pass]:
     """Return a pass that leaves each tile's totals in memory, and one that joins them."""
     across = [axis for axis in kernel.grid if axis in each.reduced]
     kept = [axis for axis in (*kernel.grid, *each.axes) if axis not in each.reduced]
-    final = [store for store in each.stores if any(map(_is_fold, walk([store.value])))]
+    final = [store for store in each.stores if store.index.axes.isdisjoint(each.reduced)]
     kept = by_stride(kept, final[0].index)
     stores = [store for store in each.stores if store not in final]
     slot = flat([*across, *kept])
@@ -135,10 +135,6 @@ def _replaced(roots: Sequence[Expr], new: dict[Expr, Expr]) -> dict[Expr, Expr]:
         if expr not in new:
             new[expr] = expr.with_args(tuple(new[arg] for arg in expr.args))
     return new
-
-
-def _is_fold(expr: Expr) -> bool:
-    return isinstance(expr, Fold)
 
 
 def _shrink_to_a_tile(kernel: Kernel, own: list[Buffer], outer: list[Axis], cut: Axis) -> None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, reindexed, transform, walk
 from lazyframe.kernel.index import Axis, Index
@@ -105,6 +106,27 @@ class Pass:
         return Pass(self.axes, tuple(stores), self.ordered)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Repeat(Pass):
+    """Runs a program while the first `carried` buffer holds true. It has no loops of its own.
+
+    The program's slots are `carried`, which it updates, then `fixed`, then `arena`.
+    """
+
+    body: Program
+    carried: tuple[Buffer, ...]
+    fixed: tuple[Buffer, ...]
+    arena: Buffer
+
+    @cached_property
+    def reads(self) -> list[Buffer]:
+        return list(self.fixed)
+
+    @cached_property
+    def writes(self) -> list[Buffer]:
+        return [*self.carried, self.arena]
+
+
 @dataclass(eq=False)
 class Kernel:
     """Independent tiles, one for each step of the `grid`, each of which runs the passes in order.
@@ -123,6 +145,11 @@ class Kernel:
     cost: float = 0  # an estimate, in nanoseconds of one core
 
     @property
+    def repeat(self) -> Repeat | None:
+        """The loop that this kernel stands for, which the driver runs."""
+        return self.passes[0] if isinstance(self.passes[0], Repeat) else None
+
+    @property
     def tiles(self) -> int:
         return volume(self.grid)
 
@@ -133,6 +160,24 @@ class Kernel:
     @property
     def writes(self) -> list[Buffer]:
         return [x for each in self.passes for x in each.writes if x not in self.scratch]
+
+
+class Place(NamedTuple):
+    """A byte in one of a call's arrays: its inputs, then its new outputs, then its arena."""
+
+    slot: int
+    offset: int = 0
+
+
+@dataclass
+class Program:
+    """Steps to run in order. The kernels of one step are independent."""
+
+    steps: list[list[Kernel]]
+    places: dict[Buffer, Place]
+    new_outputs: list[int]  # those of the graph's outputs that need an array of their own
+    results: list[int]  # each output's slot
+    arena_bytes: int
 
 
 def volume(axes: Iterable[Axis]) -> int:

@@ -122,3 +122,13 @@ class Patch(Primitive):
         result = arrays[0].copy()
         self.patch(result, *arrays[1:])
         return result
+
+
+class Composite(Primitive):
+    """A primitive that has rules of its own for transforms, and is made of others to be run."""
+
+    __slots__ = ()
+
+    def expand(self, *inputs: Node) -> Node | Nodes:
+        """Record the same computation on other primitives. For a bundle, return its results."""
+        raise NotImplementedError

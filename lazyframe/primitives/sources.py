@@ -13,7 +13,7 @@ from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, position
 from lazyframe.kernel.index import Index
-from lazyframe.primitives.base import Host, Nest, Operand, Pointwise, Primitive, Tangents
+from lazyframe.primitives.base import Nest, Operand, Pointwise, Primitive, Tangents
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ class StopGradient(Identity):
 
 
 @dataclass(frozen=True, slots=True)
-class Pick(Host):
+class Pick(Primitive):
     """One result of a primitive that has several."""
 
     number: int
@@ -119,6 +119,10 @@ class Pick(Host):
 
     def reference(self, bundle: Sequence[Array]) -> Array:
         return bundle[self.number]
+
+    def is_native(self, node: Node) -> bool:
+        (bundle,) = node.inputs
+        return isinstance(bundle.op, Primitive) and bundle.op.is_native(bundle)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Sequence[Any]) -> Any:
         return tangents[0][self.number]

@@ -16,6 +16,7 @@ from lazyframe import config
 from lazyframe.backends import Executable, find_backend, interpreter
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
+from lazyframe.primitives.base import Composite
 from lazyframe.primitives.sources import Literal
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
@@ -61,7 +62,9 @@ def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) 
             return structure.executable(
                 *(x.value for x in leaves), *(x.reference() for x in literals)
             )
-    return interpreter.run(steps, {node: node.value for node in leaves}, outputs)
+    if any(isinstance(node.op, Composite) for node in steps):
+        return interpreter.compile(_closed(leaves, steps, outputs))(*(x.value for x in leaves))
+    return interpreter.run(steps, {node: node.value for node in leaves}, outputs, {})
 
 
 def _is_variable_number(node: Node) -> bool:

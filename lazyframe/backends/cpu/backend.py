@@ -20,7 +20,10 @@ def compile(graph: Graph) -> Executable:
         return native.compile(
             parts[0].graph, [constants[x] for x in parts[0].takes if x.op is DATA]
         )
-    runs = [native.compile(x.graph) if x.is_native else interpreter.compile(x.graph) for x in parts]
+    runs = [
+        native.compile(x.graph) if x.is_native else interpreter.compile(x.graph, compile)
+        for x in parts
+    ]
     last_use = {node: part for part in parts for node in part.takes}
 
     def executable(*arrays: Array) -> Sequence[Array]:

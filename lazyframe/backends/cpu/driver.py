@@ -15,7 +15,7 @@ import numpy as np
 from lazyframe import config
 from lazyframe.backends import disk_cache, memory
 from lazyframe.backends.cpu import jit, pool, targets
-from lazyframe.backends.cpu.pool import Step
+from lazyframe.backends.cpu.pool import Repetition, Step
 from lazyframe.dtypes import UINT8, Array
 
 _STACK_BYTES = 32 << 10
@@ -54,7 +54,7 @@ def _runtime() -> jit.Library:
 
 
 def bind(
-    steps: Sequence[Step],
+    steps: Sequence[Step | Repetition],
     *,
     inputs: int,
     makers: Sequence[Callable[[], Array]],

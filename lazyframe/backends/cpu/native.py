@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazyframe import config
 from lazyframe.backends import Executable, disk_cache, memory
 from lazyframe.backends.cpu import driver, jit, targets
-from lazyframe.backends.cpu.pool import Launch, Step
+from lazyframe.backends.cpu.pool import Launch, Repetition, Step
 from lazyframe.dtypes import Array
 from lazyframe.graph import Graph
+from lazyframe.kernel.expr import Buffer
+from lazyframe.kernel.loops import Kernel, Place, Program
 
 SHORTEST_SHARED = 5_000  # nanoseconds of work, below which a second thread costs more than it gives
 SHORTEST_TASK = 2_000
 SHORTEST_UNLOCKED = 20_000  # and below which giving up the GIL does
 TASKS_OF_A_THREAD = 16
+COST_OF_A_CALL = 5
+BETWEEN_POLLS = 10_000_000  # for Ctrl-C, in a loop
+LIKELY_TURNS = 100
 
 
 class Call(NamedTuple):
@@ -25,6 +30,7 @@ class Call(NamedTuple):
     tiles: int
     cost: float
     has_setup: bool
+    body: list[list[Call]] | None = None  # of a loop, which has no symbol
 
 
 class Image(NamedTuple):
@@ -44,7 +50,11 @@ class Image(NamedTuple):
     def from_bytes(cls, data: bytes) -> Image:
         head, _, code = data.partition(b"\n")
         steps, *rest = json.loads(head)
-        return cls(code, [[Call(*call) for call in step] for step in steps], *rest)
+        return cls(code, _parsed(steps), *rest)
+
+
+def _parsed(steps: Any) -> list[list[Call]]:
+    return [[Call(*x)._replace(body=x[-1] and _parsed(x[-1])) for x in step] for step in steps]
 
 
 def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
@@ -56,19 +66,27 @@ def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
     program = plan(graph)
     definitions: dict[str, None] = {}
     functions: dict[Hashable, tuple[str, Rendered]] = {}
-    steps: list[list[Call]] = []
-    for step in program.steps:
-        steps.append([])
-        for kernel in step:
-            if (key := structure(kernel)) not in functions:
-                name = f"kernel{len(functions)}"
-                functions[key] = name, render(kernel, name, target, definitions)
-            name, function = functions[key]
-            row = [kernel.length]
-            for (buffer, _), start in streams(kernel).items():
-                slot, offset = program.places[buffer]
-                row += slot, offset + start * buffer.dtype.itemsize
-            steps[-1].append(Call(name, row, kernel.tiles, kernel.cost, function.has_setup))
+
+    def call(kernel: Kernel, places: dict[Buffer, Place]) -> Call:
+        if repeat := kernel.repeat:
+            row = [
+                word for x in (*repeat.carried, *repeat.fixed, repeat.arena) for word in places[x]
+            ]
+            body = calls(repeat.body)
+            return Call("", [0, *row], 1, LIKELY_TURNS * _cost(body), False, body)
+        if (key := structure(kernel)) not in functions:
+            name = f"kernel{len(functions)}"
+            functions[key] = name, render(kernel, name, target, definitions)
+        name, function = functions[key]
+        row = [kernel.length]
+        for (buffer, _), start in streams(kernel).items():
+            row += places[buffer].slot, places[buffer].offset + start * buffer.dtype.itemsize
+        return Call(name, row, kernel.tiles, kernel.cost, function.has_setup)
+
+    def calls(of: Program) -> list[list[Call]]:
+        return [[call(kernel, of.places) for kernel in step] for step in of.steps]
+
+    steps = calls(program)
     text = "\n".join([*definitions, *(function.text for _, function in functions.values())])
     scratch = max((function.scratch_bytes for _, function in functions.values()), default=0)
     return text, Image(
@@ -86,7 +104,7 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
         return image._replace(code=jit.assemble(text, target) if text else b"").to_bytes()
 
     image = Image.from_bytes(disk_cache.cached(f"{target}\n{graph}\n{graph.overwrites}", build))
-    symbols = list({call.symbol for step in image.steps for call in step})
+    symbols = list(set(_symbols(image.steps)))
     library: Any = jit.load(image.code, symbols) if symbols else {}
 
     # The driver wants constants after the new arrays, where the program has them before.
@@ -94,28 +112,37 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
     slots = [*range(inputs), *(inputs + made + i for i in range(len(constants)))]
     slots += [*range(inputs, inputs + made), len(graph.inputs) + made]
 
-    def launch(call: Call) -> Launch:
-        row = list(call.row)
-        row[1::2] = (slots[slot] for slot in row[1::2])
-        return Launch(library[call.symbol], tuple(row), call.tiles, _grain(call))
-
-    costs = [sum(call.cost for call in step) for step in image.steps]
+    for call in (call for step in image.steps for call in step):
+        call.row[1::2] = (slots[slot] for slot in call.row[1::2])
+    has_loop = any(step[0].body is not None for step in image.steps)
     return driver.bind(
-        [
-            Step(
-                tuple(map(launch, step)), cost > SHORTEST_SHARED and sum(x.tiles for x in step) > 1
-            )
-            for step, cost in zip(image.steps, costs, strict=True)
-        ],
+        [_linked(step, library) for step in image.steps],
         inputs=inputs,
         makers=[makers[number] for number in image.new_outputs],
         constants=constants,
         arena_bytes=image.arena_bytes,
         scratch_bytes=image.scratch_bytes,
         results=[slots[slot] for slot in image.results],
-        release_gil=sum(costs) > SHORTEST_UNLOCKED,
+        release_gil=has_loop or _cost(image.steps) > SHORTEST_UNLOCKED,
         keep=library,
     )
+
+
+def _symbols(steps: list[list[Call]]) -> Iterator[str]:
+    for call in (call for step in steps for call in step):
+        yield from [call.symbol] if call.body is None else _symbols(call.body)
+
+
+def _cost(steps: list[list[Call]]) -> float:
+    return sum(COST_OF_A_CALL + call.cost for step in steps for call in step)
+
+
+def _linked(step: list[Call], library: jit.Library) -> Step | Repetition:
+    if (body := step[0].body) is not None:
+        period = 1 + int(BETWEEN_POLLS / (1 + _cost(body)))
+        return Repetition([_linked(each, library) for each in body], tuple(step[0].row[1:]), period)
+    launches = tuple(Launch(library[x.symbol], tuple(x.row), x.tiles, _grain(x)) for x in step)
+    return Step(launches, sum(call.cost for call in step) > SHORTEST_SHARED)
 
 
 def _grain(call: Call) -> int:

@@ -34,6 +34,14 @@ class Step(NamedTuple):
     parallel: bool
 
 
+class Repetition(NamedTuple):
+    """Steps that repeat while the first of their slots holds true."""
+
+    steps: Sequence[Step | Repetition]
+    places: tuple[int, ...]  # for each of their slots, one of the outer slots and a byte offset
+    period: int  # the turns between two looks for an interrupt
+
+
 def source(target: Target) -> str:
     """Return the IR of the pool and of `run_program(ptr program, ptr slots, ptr scratch)`."""
     text = resources.files(__package__).joinpath("pool.ll").read_text()
@@ -65,11 +73,15 @@ class Table:
 
 
 def add_program(
-    table: Table, steps: Sequence[Step], scratch_bytes: int, threads: int
+    table: Table, steps: Sequence[Step | Repetition], scratch_bytes: int, threads: int
 ) -> Table.Place:
     """Add a `%Program`. Each thread's scratch is a multiple of 128 bytes."""
     records: list[int] = []
     for step in steps:
+        if isinstance(step, Repetition):
+            body, places = add_program(table, step.steps, scratch_bytes, threads), step.places
+            records += table.add([body, table.add(places), len(places) // 2, step.period]), 0, -1
+            continue
         launches = [launch for launch in step.launches if launch.tiles]
         words: list[int] = []
         tasks = 0
