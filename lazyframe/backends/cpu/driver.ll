@@ -22,6 +22,18 @@ declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare i32 @PyErr_CheckSignals()
+
+; Runs Python's signal handlers, and returns whether one has raised.
+define internal i1 @is_interrupted() {
+  %state = call i32 @PyGILState_Ensure()
+  %status = call i32 @PyErr_CheckSignals()
+  call void @PyGILState_Release(i32 %state)
+  %has_raised = icmp ne i32 %status, 0
+  ret i1 %has_raised
+}
 
 define internal ptr @call(ptr %self, ptr %args, i64 %given) {
 entry:
@@ -100,13 +112,13 @@ place:
   %holds_gil = icmp eq i64 %releases, 0
   br i1 %holds_gil, label %run, label %run_released
 run:
-  call void @run_program(ptr %program, ptr %slots, ptr %scratch)
-  br label %pack
+  %has_run = call i1 @run_program(ptr %program, ptr %slots, ptr %scratch)
+  br i1 %has_run, label %pack, label %drop
 run_released:
   %state = call ptr @PyEval_SaveThread()
-  call void @run_program(ptr %program, ptr %slots, ptr %scratch)
+  %has_ended = call i1 @run_program(ptr %program, ptr %slots, ptr %scratch)
   call void @PyEval_RestoreThread(ptr %state)
-  br label %pack
+  br i1 %has_ended, label %pack, label %drop
 
 pack:
   %tuple = call ptr @PyTuple_New(i64 %result_count)
@@ -127,8 +139,10 @@ put:
   br label %fill
 
 drop:
-  %answer = phi ptr [null, %make], [null, %pack], [%tuple, %fill], [%answer, %release]
-  %held = phi i64 [%i, %make], [%i, %pack], [%i, %fill], [%last, %release]
+  %answer = phi ptr [null, %make], [null, %run], [null, %run_released], [null, %pack],
+                    [%tuple, %fill], [%answer, %release]
+  %held = phi i64 [%i, %make], [%i, %run], [%i, %run_released], [%i, %pack],
+                  [%i, %fill], [%last, %release]
   %owns_some = icmp ugt i64 %held, %inputs
   br i1 %owns_some, label %release, label %done
 release:

@@ -6,6 +6,8 @@
 
 %Launch = type { ptr, ptr, i64, i64, i64 }  ; kernel, row, tiles, grain, first task
 %Step = type { ptr, i64, i64 }              ; launches, their number, tasks (0 if not parallel)
+                                            ; or a %Repeat, 0, -1
+%Repeat = type { ptr, ptr, i64, i64 }       ; program, (slot, offset)s, their number, period
 %Program = type { ptr, i64, i64, i64 }      ; steps, their number, scratch bytes, threads
 %Region = type { ptr, ptr, ptr, i64 }       ; step, slots, workers' scratch, bytes of it for each
 
@@ -32,14 +34,15 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 
-define void @run_program(ptr %table, ptr %slots, ptr %scratch) nounwind {
+; Returns false if a loop was interrupted. Whoever includes this defines `i1 @is_interrupted()`.
+define i1 @run_program(ptr %table, ptr %slots, ptr %scratch) nounwind {
 entry:
   %program = load %Program, ptr %table
   %steps = extractvalue %Program %program, 0
   %count = extractvalue %Program %program, 1
   br label %test
 test:
-  %i = phi i64 [0, %entry], [%next, %serial], [%next, %parallel]
+  %i = phi i64 [0, %entry], [%next, %serial], [%next, %parallel], [%next, %loop]
   %next = add i64 %i, 1
   %more = icmp ult i64 %i, %count
   br i1 %more, label %body, label %done
@@ -47,8 +50,11 @@ body:
   %step = getelementptr %Step, ptr %steps, i64 %i
   %fields = load %Step, ptr %step
   %tasks = extractvalue %Step %fields, 2
-  %is_serial = icmp eq i64 %tasks, 0
-  br i1 %is_serial, label %serial, label %parallel
+  switch i64 %tasks, label %parallel [i64 0, label %serial  i64 -1, label %loop]
+loop:
+  %repeat = extractvalue %Step %fields, 0
+  %has_ended = call i1 @run_repeat(ptr %repeat, ptr %slots, ptr %scratch)
+  br i1 %has_ended, label %test, label %stopped
 serial:
   call void @run_launches(ptr %step, ptr %slots, ptr %scratch)
   br label %test
@@ -56,7 +62,53 @@ parallel:
   call void @run_region(ptr %table, ptr %step, i64 %tasks, ptr %slots, ptr %scratch)
   br label %test
 done:
-  ret void
+  ret i1 true
+stopped:
+  ret i1 false
+}
+
+; Runs a program on slots of its own while the first holds true, and polls once in a period.
+define internal i1 @run_repeat(ptr %record, ptr %outer, ptr %scratch) nounwind {
+entry:
+  %repeat = load %Repeat, ptr %record
+  %program = extractvalue %Repeat %repeat, 0
+  %places = extractvalue %Repeat %repeat, 1
+  %count = extractvalue %Repeat %repeat, 2
+  %period = extractvalue %Repeat %repeat, 3
+  %slots = alloca ptr, i64 %count
+  br label %resolve
+resolve:
+  %i = phi i64 [0, %entry], [%next, %resolve]
+  %place_at = getelementptr { i64, i64 }, ptr %places, i64 %i
+  %place = load { i64, i64 }, ptr %place_at
+  %number = extractvalue { i64, i64 } %place, 0
+  %offset = extractvalue { i64, i64 } %place, 1
+  %array_at = getelementptr ptr, ptr %outer, i64 %number
+  %array = load ptr, ptr %array_at
+  %address = getelementptr i8, ptr %array, i64 %offset
+  %slot = getelementptr ptr, ptr %slots, i64 %i
+  store ptr %address, ptr %slot
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %resolve, label %test
+test:
+  %left = phi i64 [%period, %resolve], [%fewer, %tally], [%period, %poll]
+  %flag_at = load ptr, ptr %slots
+  %flag = load i8, ptr %flag_at
+  %is_over = icmp eq i8 %flag, 0
+  br i1 %is_over, label %done, label %body
+body:
+  %has_ended = call i1 @run_program(ptr %program, ptr %slots, ptr %scratch)
+  br i1 %has_ended, label %tally, label %done
+tally:
+  %fewer = sub i64 %left, 1
+  %is_due = icmp eq i64 %fewer, 0
+  br i1 %is_due, label %poll, label %test
+poll:
+  %must_stop = call i1 @is_interrupted()
+  br i1 %must_stop, label %done, label %test
+done:
+  ret i1 %is_over
 }
 
 define internal void @run_launches(ptr %step, ptr %slots, ptr %scratch) nounwind {
