@@ -2,13 +2,26 @@
 
 # ruff: noqa: F403
 
+import importlib.util as _importlib_util
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
+from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-from lazyframe import tree as tree
+import numpy as _numpy
+
+# Tensor's methods refer to the namespace, which must therefore be the first to be imported.
+from lazyframe.functions import *
+
+# isort: split
+from lazyframe import fft as fft
+from lazyframe import lib as lib
+from lazyframe import linalg as linalg
 from lazyframe import special as special
+from lazyframe import tree as tree
 from lazyframe.backends import register_backend as register_backend
 from lazyframe.devices import devices as devices
 from lazyframe.errors import DeviceError as DeviceError
@@ -16,7 +29,8 @@ from lazyframe.errors import DTypeError as DTypeError
 from lazyframe.errors import GraphError as GraphError
 from lazyframe.errors import ShapeError as ShapeError
 from lazyframe.errors import TraceError as TraceError
-from lazyframe.functions import *
+from lazyframe.functions.bridge import borrow as _borrow
+from lazyframe.functions.inspection import __array_namespace_info__ as __array_namespace_info__
 from lazyframe.graph import Graph as Graph
 from lazyframe.tensor.tensor import Tensor as Tensor
 from lazyframe.tracing.capture import capture as capture
@@ -27,5 +41,26 @@ from lazyframe.tracing.gradients import grad as grad
 from lazyframe.tracing.gradients import stop_gradient as stop_gradient
 from lazyframe.tracing.gradients import value_and_grad as value_and_grad
 
+# isort: split
+# These are built on the names above.
+from lazyframe import nn as nn
+from lazyframe import random as random
+
+if _importlib_util.find_spec("einops"):
+    from lazyframe.functions import einops_backend as _einops_backend  # noqa: F401
+
+__version__ = "0.1.0"
 __array_api_version__ = "2025.12"
+ndarray = Tensor
 newaxis = None
+
+if not _TYPE_CHECKING:  # type checkers follow the imports above
+    __all__ = ["fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
+        name
+        for name, value in globals().items()
+        if not name.startswith("_") and not isinstance(value, _ModuleType)
+    ]
+
+
+def __getattr__(name: str) -> _Any:
+    return _borrow(_numpy, name)

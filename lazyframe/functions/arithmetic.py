@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from lazyframe import dtypes
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT8, INTEGER
 from lazyframe.errors import DTypeError
 from lazyframe.functions.ufuncs import apply, binary, ufunc
+from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, promoted
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.storage import derived, read, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
     "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide",
-    "fix", "floor", "floor_divide", "fmod", "imag", "maximum", "minimum", "mod", "multiply",
-    "negative", "nextafter", "positive", "real", "reciprocal", "remainder", "rint", "round", "sign",
-    "signbit", "square", "subtract", "true_divide", "trunc",
+    "divmod", "fabs", "fix", "floor", "floor_divide", "fmax", "fmin", "fmod", "heaviside", "imag",
+    "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "positive", "real",
+    "reciprocal", "remainder", "rint", "round", "sign", "signbit", "square", "subtract",
+    "true_divide", "trunc",
 ]  # fmt: skip
 
 
@@ -166,21 +166,67 @@ def reciprocal(x: ArrayLike, /) -> Tensor:
     return wrap(as_node(divide(1, node), node.dtype))
 
 
-def _numeric(x: ArrayLike) -> Any:
+def _numeric(x: ArrayLike) -> Node:
     node = as_node(x)
     return as_node(node, INT8) if node.dtype is BOOL else node
 
 
+@ufunc
+def fabs(x: ArrayLike, /) -> Tensor:
+    """Return the magnitude of a real number, as floating point."""
+    return copysign(x, 1)
+
+
+@ufunc
+def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return the larger, ignoring a NaN."""
+    return wrap(arithmetic.maximum(*_without_nan(x1, x2)))
+
+
+@ufunc
+def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return the smaller, ignoring a NaN."""
+    return wrap(arithmetic.minimum(*_without_nan(x1, x2)))
+
+
+def _without_nan(x1: ArrayLike, x2: ArrayLike) -> list[Node]:
+    a, b = promoted(x1, x2)
+    return [elementwise.where(elementwise.equal(x, x), x, other) for x, other in ((a, b), (b, a))]
+
+
+@ufunc
+def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return 0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
+    dtype = copysign(x1, x2).dtype
+    x, middle = wrap(as_node(x1, dtype)), as_node(x2, dtype)
+    return wrap(elementwise.where(read(x == 0), middle, read(maximum(sign(x), 0))))
+
+
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Tensor, Tensor]:
+    """Return `x1 // x2` and `x1 % x2`."""
+    return floor_divide(x1, x2), remainder(x1, x2)
+
+
 def real(val: ArrayLike) -> Tensor:
-    """Return the real part."""
+    """Return a view of the real part."""
     x = as_tensor(val)
-    return wrap(as_node(x, dtypes.component(x.dtype))) if x.dtype in COMPLEX else x
+    return _part(x, 0) if x.dtype in COMPLEX else x
 
 
 def imag(val: ArrayLike) -> Tensor:
-    """Return the imaginary part."""
-    node = as_node(val)
-    return wrap(arithmetic.imag(node) if node.dtype in COMPLEX else views.zeros(*node.type))
+    """Return a view of the imaginary part."""
+    x = as_tensor(val)
+    return _part(x, 1) if x.dtype in COMPLEX else wrap(views.zeros(x.shape, x.dtype))
+
+
+def _part(z: Tensor, which: int) -> Tensor:
+    def load(which: int = which) -> Node:
+        return arithmetic.imag(read(z)) if which else as_node(z, dtypes.component(z.dtype))
+
+    def store(new: Node) -> None:
+        write(z, arithmetic.make_complex(*((load(0), new) if which else (new, load(1)))))
+
+    return derived(z, load, store) if z._view or z.shape else wrap(load())
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Tensor | None = None) -> Tensor:

@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 import math
-import operator
+import numbers
+from collections.abc import Sequence
 from typing import Any
 
 from lazyframe import dtypes
 from lazyframe.devices import as_device
 from lazyframe.dtypes import FLOAT64, INT64, INTEGER, DType, as_dtype
 from lazyframe.errors import ShapeError
+from lazyframe.functions.arithmetic import floor, sign
+from lazyframe.functions.choosing import where
+from lazyframe.functions.folding import require
+from lazyframe.functions.shaping import moveaxis
+from lazyframe.functions.transcendental import log10
 from lazyframe.primitives import views
 from lazyframe.primitives.sources import Iota
 from lazyframe.shapes import Shape, as_shape
+from lazyframe.tensor import sharing
 from lazyframe.tensor.indexing import fitted
-from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, new_array
-from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.operands import (
+    ArrayLike,
+    as_node,
+    as_tensor,
+    foreign_array,
+    new_array,
+    promoted,
+)
+from lazyframe.tensor.storage import located, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "arange", "array", "asanyarray", "asarray", "copy", "empty", "empty_like", "eye", "full",
-    "full_like", "ones", "ones_like", "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "copy",
+    "empty", "empty_like", "from_dlpack", "full", "full_like", "geomspace", "linspace", "logspace",
+    "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -52,9 +67,31 @@ def asarray(
     dtype = optional_dtype(dtype)
     if isinstance(a, Tensor) and not copy and (dtype is None or dtype is a.dtype):
         return a
-    if copy is False:
-        raise ValueError("this conversion needs a copy, which copy=False forbids")
-    return new_array(as_node(a, dtype))
+    if copy is not False:
+        return new_array(as_node(a, dtype))
+    if not isinstance(a, Tensor | Sequence | numbers.Number) or isinstance(a, memoryview):
+        memory = foreign_array(a)
+        if dtype is None or dtype == memory.dtype:
+            return sharing.shared_tensor(memory)
+    raise ValueError("this conversion needs a copy, which copy=False forbids")
+
+
+def from_dlpack(x: Any, /, *, device: object = None, copy: bool | None = None) -> Tensor:
+    """Return a snapshot of another library's array, or with `copy=False` share its memory."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"a {type(x).__name__} has no method __dlpack__")
+    return asarray(x, device=device, copy=copy is not False)
+
+
+def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Tensor:
+    """Return `a` with at least one axis, copied if its elements are not in C order."""
+    x = array(a, dtype, copy=None, ndmin=1)
+    return x if located(x).layout.is_contiguous else copy(x)
+
+
+def asfortranarray(a: ArrayLike, dtype: Any = None) -> Tensor:
+    """Return `a` with at least one axis, copied if its elements are not in Fortran order."""
+    return ascontiguousarray(asarray(a, dtype).T).T
 
 
 def array(
@@ -178,22 +215,66 @@ def _affine(x: Tensor, slope: Any, intercept: Any) -> Tensor:
     return x if intercept == 0 and slope > 0 else x + intercept
 
 
-def eye(
-    N: int,
-    M: int | None = None,
-    k: int = 0,
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
     dtype: Any = None,
-    order: str | None = None,
+    axis: int = 0,
     *,
     device: object = None,
-) -> Tensor:
-    """Return a matrix with ones on diagonal `k`."""
+) -> Any:
+    """Return `num` evenly spaced numbers, with the spacing too if `retstep`."""
     as_device(device)
-    return wrap(as_node(diagonal_numbers(N, M) == operator.index(k), as_dtype(dtype)))
+    first, last, _ = map(wrap, promoted(start, stop, 1.0))
+    span, gaps = last - first, num - 1 if endpoint else num
+    counts = iota(num).astype(span.dtype)[(..., *[None] * span.ndim)]
+    step = span / gaps if gaps > 0 else full_like(span, math.nan)
+    if gaps > 0:  # a step may underflow where the points do not
+        points = where(step == 0, counts / gaps * span, counts * step) + first
+        points = where(iota(num).reshape(counts.shape) == gaps, last, points)
+    else:
+        points = counts * span + first
+    if dtype is not None:
+        points = (floor(points) if as_dtype(dtype) in INTEGER else points).astype(dtype)
+    points = moveaxis(points, 0, axis) if axis else points
+    return (points, step) if retstep else points
 
 
-def diagonal_numbers(rows: int, columns: int | None) -> Tensor:
-    return iota(rows if columns is None else columns) - iota(rows)[:, None]
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Tensor:
+    """Return `base` to the powers of `linspace`."""
+    exponents = linspace(start, stop, num, endpoint)
+    missing = max(as_tensor(base).ndim + 1 - exponents.ndim, 0)
+    return asarray(moveaxis(base ** exponents[:, *[None] * missing], 0, axis), dtype)
+
+
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Tensor:
+    """Return a geometric progression."""
+    first, last, _ = map(wrap, promoted(start, stop, as_node(0, FLOAT64)))
+    require((first != 0) & (last != 0), ValueError("a geometric progression cannot include zero"))
+    turn = sign(first)
+    points = logspace(log10(first / turn), log10(last / turn), num, endpoint) * turn
+    points[:1] = first
+    if endpoint and num > 1:
+        points[-1] = last
+    return asarray(moveaxis(points, 0, axis), dtype)
 
 
 asanyarray = asarray

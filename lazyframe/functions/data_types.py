@@ -138,7 +138,7 @@ def can_cast(from_: Any, to: Any, casting: str = "safe") -> builtins.bool:
 def finfo(dtype: Any, /) -> FloatInfo:
     """Return the limits of a floating-point dtype, as Python numbers."""
     own = dtypes.component(_dtype_of(type(dtype) if type(dtype) in NUMBERS else dtype))
-    info = ml_dtypes.finfo(own)
+    info = ml_dtypes.finfo(own)  # type: ignore[no-untyped-call]
     numbers = (np.asarray(getattr(info, name)).item() for name in FloatInfo._fields[1:])
     return FloatInfo(own, *numbers)
 

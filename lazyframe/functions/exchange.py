@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe.backends import memory
 from lazyframe.dtypes import Array
-from lazyframe.tensor.operands import concrete, is_known
-from lazyframe.tensor.storage import read
+from lazyframe.tensor import sharing
+from lazyframe.tensor.operands import concrete, from_array, is_known, new_array
+from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -50,6 +52,15 @@ def to_numpy(tensor: Tensor, dtype: Any, copy: bool | None) -> Array:
     view = np.asarray(values(tensor), dtype, copy=False).view()
     view.flags.writeable = False
     return view
+
+
+def to_dlpack(tensor: Tensor, copy: bool | None, options: dict[str, Any]) -> Any:
+    array = sharing.shared_array(tensor) if copy is False else memory.copy(values(tensor))
+    return sharing.export_dlpack(array, **options)
+
+
+def unpickle(array: Array, is_base: bool) -> Tensor:
+    return (wrap if is_base else new_array)(from_array(memory.copy(array)))
 
 
 def namespace(api_version: str | None) -> ModuleType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,17 @@ from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.primitives.elementwise import Elementwise
-from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, operand
-from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.frames import RuntimeNumber
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, is_known, operand, promoted
+from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal", "invert", "isfinite",
-    "isinf", "isnan", "left_shift", "less", "less_equal", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "not_equal", "right_shift",
+    "allclose", "array_equal", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal",
+    "invert", "isclose", "iscomplex", "iscomplexobj", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "isrealobj", "isscalar", "iterable", "left_shift", "less", "less_equal",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "right_shift",
 ]  # fmt: skip
 
 
@@ -168,6 +171,84 @@ def isfinite(x: ArrayLike, /) -> Tensor:
     if x.dtype in COMPLEX:
         return isfinite(real(x)) & isfinite(imag(x))
     return absolute(x) < math.inf if x.dtype in INEXACT else ~isinf(x)
+
+
+def isposinf(x: ArrayLike, out: Tensor | None = None) -> Tensor:
+    """Return whether `x` is plus infinity."""
+    return logical_and(isinf(x), greater(x, 0), out)
+
+
+def isneginf(x: ArrayLike, out: Tensor | None = None) -> Tensor:
+    """Return whether `x` is minus infinity."""
+    return logical_and(isinf(x), less(x, 0), out)
+
+
+def isreal(x: ArrayLike) -> Tensor:
+    """Return whether the imaginary part is zero."""
+    return imag(x) == 0
+
+
+def iscomplex(x: ArrayLike) -> Tensor:
+    """Return whether the imaginary part is not zero."""
+    return imag(x) != 0
+
+
+def iscomplexobj(x: ArrayLike) -> bool:
+    """Return whether the dtype is complex."""
+    return as_tensor(x).dtype in COMPLEX
+
+
+def isrealobj(x: ArrayLike) -> bool:
+    """Return whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: object) -> bool:
+    """Return whether this is a number, or a 0-d tensor that stands for one of NumPy's scalars."""
+    if isinstance(element, Tensor):
+        return not element._view and not element.shape
+    return isinstance(element, RuntimeNumber) or np.isscalar(element)
+
+
+def iterable(y: object) -> bool:
+    """Return whether `y` can be iterated over."""
+    return np.iterable(y)
+
+
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor:
+    """Return whether `abs(a - b) <= atol + rtol * abs(b)`."""
+    x, y, _ = map(wrap, promoted(a, b, 1.0))
+    close = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
+    return close | isnan(x) & isnan(y) if equal_nan else close
+
+
+def _verdict(holds: Tensor) -> Any:
+    """Return whether all elements hold: as a bool, or while that is unknown as a tensor."""
+    everywhere = holds.all()
+    return bool(everywhere) if is_known(read(everywhere)) else everywhere
+
+
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Any:
+    """Return whether `isclose` holds everywhere."""
+    return _verdict(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Any:
+    """Return whether two arrays have one shape and equal elements."""
+    a, b = as_tensor(a1), as_tensor(a2)
+    return a.shape == b.shape and _verdict((a == b) | isnan(a) & isnan(b) if equal_nan else a == b)
 
 
 bitwise_invert = bitwise_not = invert

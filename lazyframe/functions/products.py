@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+from lazyframe.dtypes import widened
 from lazyframe.errors import ShapeError
+from lazyframe.functions.arithmetic import conjugate, multiply
+from lazyframe.functions.creation import array
+from lazyframe.functions.joining import stack
+from lazyframe.functions.shaping import diagonal, moveaxis, ravel, reshape
 from lazyframe.functions.ufuncs import ufunc
 from lazyframe.primitives import products, views
-from lazyframe.tensor.operands import ArrayLike, promoted
-from lazyframe.tensor.storage import wrap
+from lazyframe.shapes import as_axes
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, promoted
+from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
-__all__ = ["matmul"]
+__all__ = [
+    "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "trace", "vdot",
+    "vecdot", "vecmat",
+]  # fmt: skip
 
 
 @ufunc
@@ -25,3 +37,108 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     result = products.matmul(left, right)
     columns = b.shape[-1:] if b.ndim > 1 else ()
     return wrap(views.reshape(result, result.shape[:-2] + a.shape[-2:-1] + columns))
+
+
+def conjugated(x: ArrayLike) -> Tensor:
+    """Return the complex conjugate, and anything real as it is."""
+    x = as_tensor(x)
+    return conjugate(x) if x.dtype.kind == "c" else x
+
+
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
+    """Sum products over pairs of axes: two lists of them, or the last and first `axes`."""
+    x, y = as_tensor(a), as_tensor(b)
+    ours, theirs = axes if isinstance(axes, tuple | list) else (range(-axes, 0), range(axes))
+    ours, theirs = as_axes(ours, x.ndim), as_axes(theirs, y.ndim)
+    if [x.shape[i] for i in ours] != [y.shape[i] for i in theirs]:
+        raise ShapeError(f"axes {ours} of {x.shape} do not match axes {theirs} of {y.shape}")
+    x, y = moveaxis(x, ours, range(-len(ours), 0)), moveaxis(y, theirs, range(len(theirs)))
+    rows, columns = x.shape[: x.ndim - len(ours)], y.shape[len(theirs) :]
+    count = math.prod(y.shape[: len(theirs)])
+    product = reshape(x, (math.prod(rows), count)) @ reshape(y, (count, math.prod(columns)))
+    return wrap(views.reshape(read(product), rows + columns))
+
+
+def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
+    """Sum products over the last axis of `a` and the last but one of `b`."""
+    x, y = as_tensor(a), as_tensor(b)
+    if not x.ndim or not y.ndim:
+        return multiply(x, y, out)
+    return deliver(read(x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2))), out)
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """Return the dot product of flattened arrays, the first of them conjugated."""
+    return conjugated(ravel(a)) @ ravel(b)
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
+    """Sum products over the last axes."""
+    x, y = as_tensor(a), as_tensor(b)
+    return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
+
+
+def outer(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
+    """Return the product of each element of `a` with each of `b`."""
+    return multiply(ravel(a)[:, None], ravel(b), out)
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None, *, axis: int = -1) -> Tensor:
+    """Return the dot products of vectors along an axis, those of `x1` conjugated."""
+    x, y = (moveaxis(node, axis, -1) for node in promoted(x1, x2))
+    if x.shape[-1] != y.shape[-1]:
+        raise ShapeError(f"vectors of {x.shape[-1]} and {y.shape[-1]} elements do not match")
+    wide = widened(x.dtype)
+    return deliver(as_node((conjugated(x).astype(wide) * y).sum(-1, wide), x.dtype), out)
+
+
+@ufunc
+def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Multiply a stack of matrices and a stack of vectors."""
+    return matmul(x1, as_tensor(x2)[..., None])[..., 0]
+
+
+@ufunc
+def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Multiply a stack of conjugated vectors and a stack of matrices."""
+    return matmul(conjugated(x1)[..., None, :], x2)[..., 0, :]
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
+    """Return the Kronecker product: a block for each element of `a`, which scales `b`."""
+    rank = max(as_tensor(a).ndim, as_tensor(b).ndim)
+    x, y = array(a, ndmin=rank), array(b, ndmin=rank)
+    blocks = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
+    return reshape(blocks, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
+
+
+def cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Tensor:
+    """Return cross products of vectors. Of two vectors in the plane, only the third element."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = list(moveaxis(a, axisa, 0)), list(moveaxis(b, axisb, 0))
+    if not {len(x), len(y)} <= {2, 3}:
+        raise ShapeError(f"vectors of {len(x)} and {len(y)} elements have no cross product")
+    if len(x) == len(y) == 2:
+        return x[0] * y[1] - x[1] * y[0]
+    u, v = [*x, False], [*y, False]
+    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+
+
+def trace(
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: Any = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Add up a diagonal of two axes."""
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)

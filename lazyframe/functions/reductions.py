@@ -7,16 +7,17 @@ import math
 from typing import Any
 
 from lazyframe import dtypes
-from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT32, INT64, UINT64, DType, as_dtype
+from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT32, INT64, DType, as_dtype
 from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import imag, maximum, real, square
+from lazyframe.functions.folding import accumulated, for_total, reduced
 from lazyframe.functions.transcendental import sqrt
 from lazyframe.graph import Node
-from lazyframe.primitives import arithmetic, elementwise, reductions, views
+from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.primitives.elementwise import cast
-from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Accumulate, Reduction
+from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
-from lazyframe.shapes import Shape, as_axes, as_axis
+from lazyframe.shapes import as_axes, as_axis
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
@@ -25,43 +26,6 @@ __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
     "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
 ]  # fmt: skip
-
-
-def reduced(
-    kind: Reduction,
-    x: Node,
-    axis: Any,
-    keepdims: bool = False,
-    initial: ArrayLike = None,
-    where: ArrayLike = True,
-) -> Node:
-    """Combine along axes, with NumPy's options."""
-    axes = as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
-    identity = kind.identity(x.dtype) if x.dtype not in COMPLEX or kind in (SUM, PRODUCT) else 0
-    start = as_node(identity if initial is None else initial, x.dtype)
-    if where is not True:
-        if initial is None and kind in (MAX, MIN):
-            raise ValueError(f"a {kind} with `where` needs `initial`")
-        mask = views.broadcast_to(as_node(where, BOOL), x.shape)
-        x = elementwise.where(mask, x, start if kind in (MAX, MIN) else literal(identity, x.dtype))
-    if initial is not None and builtins.any(x.shape[i] == 0 for i in axes):
-        result = views.broadcast_to(start, tuple(n for i, n in enumerate(x.shape) if i not in axes))
-    else:
-        result = reductions.reduce(kind, x, axes)
-        result = result if initial is None else kind.op(start, result)
-    return views.reshape(result, kept_shape(x.shape, axes)) if keepdims else result
-
-
-def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
-    return tuple(1 if i in axes else n for i, n in enumerate(shape))
-
-
-def _for_total(a: ArrayLike, dtype: Any) -> Node:
-    """Return the operand of a sum or a product, for which small integers widen."""
-    x = as_node(a)
-    if dtype is not None or x.dtype in INEXACT:
-        return x if dtype is None else cast(x, as_dtype(dtype))
-    return cast(x, UINT64 if x.dtype in dtypes.UNSIGNED else INT64)
 
 
 def sum(
@@ -74,7 +38,7 @@ def sum(
     where: ArrayLike = True,
 ) -> Tensor:
     """Add up along axes, by default all."""
-    return deliver(reduced(SUM, _for_total(a, dtype), axis, keepdims, initial, where), out)
+    return deliver(reduced(SUM, for_total(a, dtype), axis, keepdims, initial, where), out)
 
 
 def prod(
@@ -87,7 +51,7 @@ def prod(
     where: ArrayLike = True,
 ) -> Tensor:
     """Multiply along axes, by default all."""
-    return deliver(reduced(PRODUCT, _for_total(a, dtype), axis, keepdims, initial, where), out)
+    return deliver(reduced(PRODUCT, for_total(a, dtype), axis, keepdims, initial, where), out)
 
 
 def max(
@@ -253,32 +217,18 @@ def argmin(
     return deliver(_first_extreme(MIN, as_node(a), axis, keepdims), out)
 
 
-def accumulated(kind: Reduction, x: Node, axis: int | None, include_initial: bool = False) -> Node:
-    """Return running totals along an axis, or along the flattened elements."""
-    if axis is None or not x.shape:
-        x, axis = views.reshape(x, (x.size,)), axis or 0
-    axis = as_axis(axis, x.ndim)
-    result = cast(Accumulate(kind, axis)(cast(x, dtypes.widened(x.dtype))), x.dtype)
-    if not include_initial:
-        return result
-    start = literal(kind.identity(x.dtype), x.dtype)
-    return views.concatenate(
-        [views.broadcast_to(start, kept_shape(x.shape, (axis,))), result], axis
-    )
-
-
 def cumsum(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running sums along an axis, or along the flattened elements."""
-    return deliver(accumulated(SUM, _for_total(a, dtype), axis), out)
+    return deliver(accumulated(SUM, for_total(a, dtype), axis), out)
 
 
 def cumprod(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running products along an axis, or along the flattened elements."""
-    return deliver(accumulated(PRODUCT, _for_total(a, dtype), axis), out)
+    return deliver(accumulated(PRODUCT, for_total(a, dtype), axis), out)
 
 
 def _with_axis(x: Node, axis: int | None) -> tuple[Node, int | None]:
@@ -297,7 +247,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Tensor:
     """Return running sums along an axis, starting with 0 if `include_initial`."""
-    return deliver(accumulated(SUM, *_with_axis(_for_total(x, dtype), axis), include_initial), out)
+    return deliver(accumulated(SUM, *_with_axis(for_total(x, dtype), axis), include_initial), out)
 
 
 def cumulative_prod(
@@ -310,7 +260,7 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Tensor:
     """Return running products along an axis, starting with 1 if `include_initial`."""
-    node, axis = _with_axis(_for_total(x, dtype), axis)
+    node, axis = _with_axis(for_total(x, dtype), axis)
     return deliver(accumulated(PRODUCT, node, axis, include_initial), out)
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from lazyframe import shapes
 from lazyframe.errors import ShapeError
 from lazyframe.primitives import views
@@ -16,9 +14,10 @@ from lazyframe.tensor.storage import located, read, view_of
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "expand_dims", "flip",
-    "matrix_transpose", "may_share_memory", "moveaxis", "ndim", "permute_dims", "ravel", "reshape",
-    "shape", "shares_memory", "size", "squeeze", "swapaxes", "transpose",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "diagonal", "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose",
+    "moveaxis", "ndim", "permute_dims", "ravel", "reshape", "rollaxis", "rot90", "shape", "size",
+    "squeeze", "swapaxes", "transpose",
 ]  # fmt: skip
 
 
@@ -146,23 +145,57 @@ def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
     return tuple(broadcast_to(x, common) for x in tensors)
 
 
-def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = None) -> bool:
-    """Return whether a write to one could change the other."""
-    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-        return False
-    (base, first), (other, second) = located(a), located(b)
-    if base is not other or not first.size or not second.size:
-        return False
-    return first == second or np.shares_memory(_phantom(first), _phantom(second))
+def atleast_1d(*arys: ArrayLike) -> Any:
+    """Return views that have at least one axis."""
+    return _one_or_all([x if x.ndim else x[None] for x in map(as_tensor, arys)])
 
 
-def _phantom(layout: Layout) -> Any:
-    """Return an array with the addresses of a layout, whose elements must never be touched."""
-    start = np.lib.stride_tricks.as_strided(_ORIGIN, (layout.offset + 1,), (1,))[layout.offset :]
-    return np.lib.stride_tricks.as_strided(start, layout.shape, layout.strides)
+def atleast_2d(*arys: ArrayLike) -> Any:
+    """Return views that have at least two axes. A vector becomes a row."""
+    return _one_or_all([x if x.ndim > 1 else x[None] for x in map(atleast_1d, arys)])
 
 
-_ORIGIN = np.zeros(1, np.uint8)
+def atleast_3d(*arys: ArrayLike) -> Any:
+    """Return views that have at least three axes. A matrix gets a last one."""
+    return _one_or_all([x if x.ndim > 2 else x[..., None] for x in map(atleast_2d, arys)])
+
+
+def _one_or_all(tensors: list[Tensor]) -> Any:
+    return tensors[0] if len(tensors) == 1 else tuple(tensors)
+
+
+def fliplr(m: ArrayLike) -> Tensor:
+    """Return a view in reverse order along the second axis."""
+    return flip(m, 1)
+
+
+def flipud(m: ArrayLike) -> Tensor:
+    """Return a view in reverse order along the first axis."""
+    return flip(m, 0)
+
+
+def rot90(m: ArrayLike, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+    """Return a view that is turned `k` times from the first axis towards the second."""
+    x = as_tensor(m)[...]
+    first, second = as_axes(axes, x.ndim)
+    for _ in range(k % 4):
+        x = swapaxes(flip(x, second), first, second)
+    return x
+
+
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
+    """Return a view with an axis moved in front of the axis `start`."""
+    x = as_tensor(a)
+    axis, start = as_axis(axis, x.ndim), start + x.ndim if start < 0 else start
+    return moveaxis(x, axis, start - (axis < start))
+
+
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """Return a view of a diagonal of two axes, which becomes the last axis."""
+    x = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    base, (sizes, strides, start) = located(x)
+    sizes, strides = (*sizes[:-2], min(sizes[-2:])), (*strides[:-2], sum(strides[-2:]))
+    return view_of(base, Layout(sizes, strides, start))
+
 
 permute_dims = transpose
-may_share_memory = shares_memory

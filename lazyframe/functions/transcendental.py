@@ -6,19 +6,21 @@ import math
 
 from lazyframe import dtypes
 from lazyframe.dtypes import FLOAT16, FLOAT64, SIGNED
+from lazyframe.functions.arithmetic import imag, real
+from lazyframe.functions.folding import require
 from lazyframe.functions.ufuncs import apply, binary, ufunc
-from lazyframe.primitives import arithmetic, elementary, reductions
+from lazyframe.primitives import arithmetic, elementary
 from lazyframe.primitives.elementwise import where
-from lazyframe.tensor.frames import current
-from lazyframe.tensor.operands import ArrayLike, as_node, promoted
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "deg2rad", "degrees", "exp",
-    "exp2", "expm1", "float_power", "hypot", "log", "log1p", "log2", "log10", "logaddexp",
-    "logaddexp2", "pow", "power", "rad2deg", "radians", "sin", "sinh", "sqrt", "tan", "tanh",
+    "acos", "acosh", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "deg2rad",
+    "degrees", "exp", "exp2", "expm1", "float_power", "hypot", "log", "log1p", "log2", "log10",
+    "logaddexp", "logaddexp2", "pow", "power", "rad2deg", "radians", "sin", "sinc", "sinh", "sqrt",
+    "tan", "tanh",
 ]  # fmt: skip
 
 
@@ -182,12 +184,8 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     if result.dtype not in SIGNED or not result.size or (type(x2) is int and x2 >= 0):
         return result
     base, exponent = promoted(x1, x2)
-    zero = as_node(0, exponent.dtype)
-    ok = reductions.reduce(
-        reductions.PRODUCT, arithmetic.less_equal(zero, exponent), range(exponent.ndim)
-    )
-    current.get().check(ok, ValueError("integers to negative integer powers are not allowed"))
-    return binary(elementary.power, wrap(base), wrap(arithmetic.maximum(exponent, zero)))
+    require(wrap(exponent) >= 0, ValueError("integers to negative integer powers are not allowed"))
+    return binary(elementary.power, wrap(base), binary(arithmetic.maximum, wrap(exponent), 0))
 
 
 @ufunc
@@ -207,6 +205,19 @@ def deg2rad(x: ArrayLike, /) -> Tensor:
 def rad2deg(x: ArrayLike, /) -> Tensor:
     """Convert radians to degrees."""
     return _inexact(x) * (180 / math.pi)
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Tensor:
+    """Return the argument of a complex number."""
+    radians = atan2(imag(z), real(z))
+    return rad2deg(radians) if deg else radians
+
+
+def sinc(x: ArrayLike) -> Tensor:
+    """Return `sin(pi * x) / (pi * x)`, and 1 at zero."""
+    y = math.pi * as_tensor(x)
+    # The series has the right value and the first three derivatives at zero.
+    return wrap(where(read(y == 0), read(1 - y * y / 6), read(sin(y) / y)))
 
 
 def _inexact(x: ArrayLike) -> Tensor:

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lazyframe import dtypes
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT16, FLOAT64, FLOATING, INT8, INTEGER, DType
+from lazyframe.functions.bridge import Bridged
+from lazyframe.functions.folding import accumulated, for_total, reduced
 from lazyframe.graph import Node
-from lazyframe.primitives import elementwise
+from lazyframe.primitives import elementwise, reductions, views
 from lazyframe.primitives.elementwise import Elementwise, cast
+from lazyframe.shapes import as_axes, as_axis
 from lazyframe.tensor.frames import current
+from lazyframe.tensor.indexing import combine_at
 from lazyframe.tensor.operands import (
     ArrayLike,
     Operand,
@@ -20,14 +28,28 @@ from lazyframe.tensor.operands import (
     deliver,
     number_node,
     operand,
-    output_tensor,
+    promoted,
     require_castable,
+    writable,
 )
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 # The dtypes that a Python number of each type leaves as they are.
 _KEEPS: dict[type, frozenset[DType]] = {float: FLOATING | COMPLEX, int: dtypes.NUMERIC}
+
+_REDUCTIONS = {
+    "add": reductions.SUM,
+    "multiply": reductions.PRODUCT,
+    "maximum": reductions.MAX,
+    "minimum": reductions.MIN,
+    "bitwise_and": reductions.AND,
+    "bitwise_or": reductions.OR,
+    "bitwise_xor": reductions.XOR,
+    "logical_and": reductions.AND,
+    "logical_or": reductions.OR,
+    "logical_xor": reductions.XOR,
+}
 
 
 def apply(op: Elementwise, *arrays: ArrayLike) -> Tensor:
@@ -76,6 +98,13 @@ class ufunc:
         functools.update_wrapper(self, function)
         self.function = function
         self.nin = function.__code__.co_argcount
+        self._kind = _REDUCTIONS.get(function.__name__)
+
+    def __getattr__(self, name: str) -> Any:
+        """Lend NumPy's other attributes and methods, such as `identity` and `reduceat`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(Bridged(getattr(np, self.__name__), self.__name__), name)
 
     def __repr__(self) -> str:
         return f"<ufunc {self.__name__!r}>"
@@ -109,7 +138,82 @@ class ufunc:
         result = read(self.function(*arrays))
         result = cast(result, dtype or result.dtype)
         if where is not True:
-            old = as_node(0, result.dtype) if out is None else read(output_tensor(out))
+            old = (
+                as_node(0, result.dtype)
+                if out is None
+                else as_node(out[0] if type(out) is tuple else out)
+            )
             require_castable(result.dtype, old.dtype, casting)
             result = elementwise.where(as_node(where, BOOL), cast(result, old.dtype), old)
         return deliver(result, out, casting)
+
+    def _folded_operand(self, array: ArrayLike, dtype: Any) -> Node:
+        if self._kind in (reductions.SUM, reductions.PRODUCT):
+            return for_total(array, dtype)
+        x = as_node(array, None if dtype is None else dtypes.as_dtype(dtype))
+        return cast(x, self.function(wrap(x), wrap(x)).dtype)
+
+    def reduce(
+        self,
+        array: ArrayLike,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Tensor | None = None,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """Combine the elements along axes."""
+        x = self._folded_operand(array, dtype)
+        if self._kind:
+            return deliver(reduced(self._kind, x, axis, keepdims, initial, where), out)
+        axes = as_axes(axis, x.ndim)
+        kept = [i for i in range(x.ndim) if i not in axes]
+        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in kept]
+        count = math.prod(x.shape[i] for i in axes)
+        rows, masks = (
+            wrap(views.broadcast_to(node, x.shape)).transpose(*axes, *kept).reshape(count, *shape)
+            for node in (x, as_node(where, BOOL))
+        )
+        if initial is None and (not count or where is not True):
+            initial = self.identity
+            if initial is None:
+                raise ValueError(f"this reduction with {self.__name__} needs `initial`")
+        total = (
+            None if initial is None else views.broadcast_to(as_node(initial, x.dtype), (*shape,))
+        )
+        for row, mask in zip(rows, masks, strict=True):
+            new = read(self.function(total, row) if total else row)
+            total = (
+                elementwise.where(read(mask), new, total) if total and where is not True else new
+            )
+        assert total
+        return deliver(total, out)
+
+    def accumulate(
+        self, array: ArrayLike, axis: int = 0, dtype: Any = None, out: Tensor | None = None
+    ) -> Tensor:
+        """Return the running results along an axis."""
+        x = self._folded_operand(array, dtype)
+        axis = as_axis(axis, x.ndim)
+        if self._kind or not x.size:
+            return deliver(accumulated(self._kind, x, axis) if self._kind else x, out)
+        parts = (wrap(views.slice_axis(x, axis, slice(i, i + 1))) for i in range(x.shape[axis]))
+        totals = itertools.accumulate(parts, self.function)
+        return deliver(views.concatenate([read(total) for total in totals], axis), out)
+
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Tensor:
+        """Apply the function to each pair of an element of `a` and one of `b`."""
+        x, y = as_node(a), as_node(b)
+        return self(views.reshape(x, x.shape + (1,) * y.ndim), y, **options)
+
+    def at(self, a: Tensor, indices: Any, *b: ArrayLike) -> None:
+        """Apply the function in place, as often as `indices` names each element."""
+        target = writable(a)
+        is_logical = self.__name__.startswith("logical")
+        kind = reductions.SUM if self.__name__ == "subtract" else self._kind
+        if kind is None or (is_logical and target.dtype is not BOOL):
+            self.__getattr__("at")(target, indices, *b)
+            return
+        (value,) = (as_node(x, BOOL) for x in b) if is_logical else promoted(target, *b)[1:]
+        combine_at(target, indices, value if self._kind else elementwise.negative(value), kind)

@@ -24,8 +24,9 @@ class Frame:
 
     def read(self, base: Tensor) -> Node:
         """Return the content of a tensor of another frame. It is no view."""
-        assert base._node
-        return base._node
+        node = base._node
+        assert node
+        return node
 
     def write(self, base: Tensor, node: Node) -> None:
         """Replace the content of a tensor of another frame. It is no view."""

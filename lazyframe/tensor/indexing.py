@@ -2,38 +2,117 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from lazyframe import runtime
 from lazyframe.dtypes import DType
-from lazyframe.errors import ShapeError
-from lazyframe.graph import Node
+from lazyframe.errors import ShapeError, TraceError
+from lazyframe.graph import Node, constant
 from lazyframe.primitives import views
 from lazyframe.primitives.elementwise import where
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.reductions import Reduction
 from lazyframe.shapes import Layout, Shape
-from lazyframe.tensor.operands import ArrayLike, as_node
-from lazyframe.tensor.places import Place, index_items, is_mask, locate, require_mask_fits
-from lazyframe.tensor.storage import located, patch, read, view_of, wrap, write
+from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tensor.operands import ArrayLike, as_node, is_known
+from lazyframe.tensor.places import Place, Window, index_items, is_mask, locate
+from lazyframe.tensor.storage import (
+    derived,
+    located,
+    patch,
+    read,
+    require_writable,
+    view_of,
+    wrap,
+    write,
+)
 from lazyframe.tensor.tensor import Tensor
+
+# Reading one element computes a tensor of up to this size, as a loop will soon want the others.
+MOST_BYTES_COMPUTED_FOR_AN_ELEMENT = 64 << 20
+
+
+class Masked(NamedTuple):
+    """What an index with one mask picks, in a form that needs no count of the mask."""
+
+    view: Tensor  # with the mask's axes whole
+    mask: Node  # broadcasts against the view
+    axes: range  # the mask's axes in the view
+
+    def spread(self, value: ArrayLike, dtype: DType | None) -> Node | None:
+        """Return a value in the view's axes, if it is the same for all that the mask picks."""
+        node, shape = as_node(value, dtype), self.view.shape
+        after = shape[self.axes.stop :]
+        if node.ndim <= len(after):
+            return fitted(node, node.dtype, after)
+        own = node.shape[: node.ndim - len(after) - 1]
+        if node.shape[len(own)] != 1:
+            return None
+        stretched = own + (1,) * len(self.axes) + node.shape[len(own) + 1 :]
+        return fitted(views.reshape(node, stretched), node.dtype, shape)
+
+    def assign(self, value: Node) -> None:
+        write(self.view, where(self.mask, value, read(self.view)))
+
+
+class Selection(Tensor):
+    """`x[mask]` for a traced mask. Its shape is unknown, so it serves `x[mask] += c` alone."""
+
+    __slots__ = ("error", "masked", "whole")
+
+    error: TraceError
+    masked: Masked
+    whole: Tensor  # the values as if the mask held everywhere
+
+    def _refuse(self) -> NoReturn:
+        raise self.error
+
+    _node = _view = _frame = property(_refuse)  # type: ignore[assignment]
 
 
 def get_item(tensor: Tensor, key: Any) -> Tensor:
     base, layout = located(tensor)
-    place = locate(layout, index_items(key))
-    if place.offsets:
+    items = index_items(key)
+    if any(is_mask(x) and not is_known(x) for x in items) and (masked := _masked(tensor, items)):
+        return _selection(masked)
+    place = locate(layout, items)
+    if place.offsets is None:
+        return _element(base, place.window) if place.is_scalar else view_of(base, place.window)
+    if place.is_scalar or place.offsets.shape:
         return wrap(gather(base, place))
-    view = view_of(base, place.window)
-    return wrap(read(view)) if place.is_scalar else view
+    return derived(base, lambda: gather(base, place), lambda node: scatter(base, place, node))
+
+
+def _element(base: Tensor, layout: Layout) -> Tensor:
+    if type(base) is Tensor and current.get() is PLAIN:
+        node = read(base)
+        if not node.scopes and (
+            node.value is not None or node.nbytes <= MOST_BYTES_COMPUTED_FOR_AN_ELEMENT
+        ):
+            return wrap(constant(np.array(runtime.value_of(node).flat[layout.offset]), node.dtype))
+    return wrap(read(view_of(base, layout)))
+
+
+def _selection(masked: Masked) -> Selection:
+    selection = object.__new__(Selection)
+    selection.masked, selection.whole = masked, wrap(read(masked.view))
+    selection.error = TraceError(
+        "the shape of x[mask] depends on values that are not known while tracing",
+        remedy="Keep the shape with lf.where, or reduce with the keyword `where`.",
+    )
+    return selection
 
 
 def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
     base, layout = located(tensor)
     items = index_items(key)
-    if len(items) == 1 and is_mask(items[0]) and _set_masked(tensor, items[0], value):
-        return
+    if any(map(is_mask, items)) and (masked := _masked(tensor, items)):
+        node = _spread(masked, value, tensor.dtype)
+        if node:
+            return masked.assign(node)
     place = locate(layout, items)
     if place.offsets:
         scatter(base, place, fitted(value, tensor.dtype, place.shape))
@@ -46,17 +125,40 @@ def _is_view(value: ArrayLike, base: Tensor, layout: Layout) -> bool:
     return view is not None and view.base is base and view.layout == layout
 
 
-def _set_masked(tensor: Tensor, mask: Node, value: ArrayLike) -> bool:
-    """Write by selecting, which needs no count of the mask, if the value is one for all."""
-    node, rest = as_node(value, tensor.dtype), tensor.shape[mask.ndim :]
-    if mask.shape != tensor.shape[: mask.ndim] or any(
-        n != 1 for n in node.shape[: -len(rest) or None]
-    ):
-        return False
-    require_mask_fits(mask, tensor.shape[: mask.ndim])
-    mask = views.reshape(mask, mask.shape + (1,) * len(rest))
-    write(tensor, where(mask, fitted(node, node.dtype, rest), read(tensor)))
-    return True
+def _spread(masked: Masked, value: ArrayLike, dtype: DType) -> Node | None:
+    if type(value) is not Selection:
+        return masked.spread(value, dtype)
+    is_same = value.masked.axes == masked.axes and _are_same(value.masked.mask, masked.mask)
+    return fitted(value.whole if is_same else value, dtype, masked.view.shape)
+
+
+def _are_same(a: Node, b: Node) -> bool:
+    """Whether two nodes are reads of one mask."""
+    while a is not b and type(a.op) is views.View and a.op == b.op:
+        (a,), (b,) = a.inputs, b.inputs
+    return a is b
+
+
+def _masked(tensor: Tensor, items: Sequence[Any]) -> Masked | None:
+    """Return what an index picks, if it is one mask with ints, slices and the like."""
+    arrays = [i for i, item in enumerate(items) if type(item) in (Node, Window)]
+    if len(arrays) > 1 or not items[arrays[0]].shape:
+        return None
+    at, (base, layout) = arrays[0], located(tensor)
+    mask = items[at]
+    opened = [*items[:at], *[slice(None)] * mask.ndim, *items[at + 1 :]]
+    window = locate(layout, opened).window
+    spare = len(window.shape) - sum(type(item) is slice or item is None for item in opened)
+    start = sum(spare if item is ... else type(item) is not int for item in items[:at])
+    axes = range(start, start + mask.ndim)
+    if mask.shape != window.shape[start : axes.stop]:
+        return None
+    picks = [i for i, item in enumerate(items) if type(item) in (int, Node)]
+    if picks[-1] - picks[0] >= len(picks):  # NumPy then puts the picked axis first
+        window = window.permuted([*axes, *(i for i in range(len(window.shape)) if i not in axes)])
+        axes = range(mask.ndim)
+    mask = views.reshape(mask, mask.shape + (1,) * (len(window.shape) - axes.stop))
+    return Masked(view_of(base, window), mask, axes)
 
 
 def fitted(value: ArrayLike, dtype: DType, shape: Shape) -> Node:
@@ -80,10 +182,21 @@ def gather(base: Tensor, place: Place) -> Node:
 
 def scatter(base: Tensor, place: Place, value: Node, kind: Reduction | None = None) -> None:
     assert place.offsets
-    if not place.window.is_injective:
-        raise ValueError("this view repeats elements, as a broadcast does, and is read-only")
+    require_writable(place.window)
     if place.position and value.shape:
         inverse = np.argsort(place.order).tolist()
         value = views.permute(views.broadcast_to(value, place.shape), inverse)
     if 0 not in place.shape:
         patch(base, Scatter(place.window, kind), place.offsets, value)
+
+
+def combine_at(tensor: Tensor, key: Any, value: ArrayLike, kind: Reduction) -> None:
+    """Combine values into the indexed elements, once for each time that an element is named."""
+    base, layout = located(tensor)
+    place = locate(layout, index_items(key))
+    node = fitted(value, tensor.dtype, place.shape)
+    if place.offsets:
+        scatter(base, place, node, kind)
+    else:
+        view = view_of(base, place.window)
+        write(view, kind.op(read(view), node))

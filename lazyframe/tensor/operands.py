@@ -16,6 +16,7 @@ from lazyframe.primitives import views
 from lazyframe.primitives.elementwise import cast
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import contiguous
+from lazyframe.tensor import sharing
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.storage import read, view_of, wrap, write
 from lazyframe.tensor.tensor import Tensor
@@ -62,10 +63,10 @@ def foreign_array(x: Any, dtype: DType | None = None) -> Array:
     """Return a NumPy array for another library's, on the same memory where that is possible."""
     if isinstance(x, np.ndarray):
         return x
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array_interface__"):
+        return sharing.import_dlpack(x)
     if hasattr(x, "__array__"):
         return np.asarray(x)
-    if hasattr(x, "__dlpack__"):
-        return np.from_dlpack(x)
     if x is None:  # which NumPy would take for NaN
         raise DTypeError("None is not an array or a number")
     return np.asarray(x, dtype)
@@ -178,14 +179,17 @@ def deliver(result: Node, out: Any, casting: Any = "same_kind") -> Tensor:
     """Return a function's result as a new tensor, or written into its `out` argument."""
     if out is None:
         return wrap(result)
-    target = output_tensor(out)
+    given: Tensor = out[0] if isinstance(out, tuple) else out
+    target = writable(given)
     require_castable(result.dtype, target.dtype, casting)
     write(target, views.broadcast_to(cast(result, target.dtype), target.shape))
-    return target
+    return given
 
 
-def output_tensor(out: Any) -> Tensor:
-    (target,) = out if isinstance(out, tuple) else (out,)
-    if not isinstance(target, Tensor):
-        raise TypeError(f"only a tensor can be written to, and not a {type(target).__name__}")
-    return target
+def writable(x: Any) -> Tensor:
+    """Return a tensor through which an argument can be changed in place."""
+    if isinstance(x, np.ndarray):
+        return sharing.shared_tensor(x)
+    if not isinstance(x, Tensor):
+        raise TypeError(f"only an array can be written to, and not a {type(x).__name__}")
+    return x

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,15 +13,17 @@ import numpy as np
 
 from lazyframe.dtypes import BOOL, INT64, INTEGER, UINT64
 from lazyframe.errors import ShapeError
-from lazyframe.graph import Node
+from lazyframe.graph import Node, topological
 from lazyframe.primitives import reductions, views
 from lazyframe.primitives.arithmetic import less
-from lazyframe.primitives.elementwise import Term, add, cast
+from lazyframe.primitives.elementwise import Term, add, cast, multiply, subtract
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes
-from lazyframe.tensor.frames import current
+from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, concrete, from_array, is_known
-from lazyframe.tensor.tensor import Tensor
+
+_PLAIN_BOUNDS = (int, type(None))
+_LINEAR = (add, subtract, multiply)
 
 
 class Lookup(NamedTuple):
@@ -29,6 +32,20 @@ class Lookup(NamedTuple):
     indices: Node
     size: int
     stride: int
+
+
+class Window(NamedTuple):
+    """A slice whose start is traced, and whose extent is known."""
+
+    start: Node
+    extent: int
+    step: int
+    numbers: slice | None = None  # the slice, if its bounds are Python numbers that may change
+
+    def on_axis(self, size: int) -> Window | slice:
+        """Return the slice itself if it has to be clamped, which fixes its bounds."""
+        part = self.numbers
+        return part if part and not (part.start >= 0 and 0 <= part.stop <= size) else self
 
 
 class Place(NamedTuple):
@@ -53,27 +70,60 @@ class Place(NamedTuple):
 
 
 def index_items(key: Any) -> list[Any]:
-    """Return the parts of an index as ints, slices, None, Ellipsis, and int or bool nodes."""
+    """Return the parts of an index as ints, slices, windows, None, Ellipsis and nodes."""
     return [
-        item if type(item) in (int, slice) or item is None or item is ... else _item(item)
+        item if type(item) is int or item is None or item is ... else _item(item)
         for item in (key if isinstance(key, tuple) else (key,))
     ]
 
 
-def _item(item: Any) -> int | Node:
-    if isinstance(item, np.integer):
+def _item(item: Any) -> int | slice | Window | Node:
+    if type(item) is slice:
+        is_plain = type(item.start) in _PLAIN_BOUNDS or type(item.stop) in _PLAIN_BOUNDS
+        return item if is_plain else _window(item) or item
+    if isinstance(item, np.integer) and not isinstance(item, RuntimeNumber):
         return int(item)
     if isinstance(item, str | float):
         raise IndexError(f"{item!r} is no index: use integers, slices, ..., None or arrays")
-    if hasattr(item, "__index__") and not hasattr(item, "shape") and type(item) is not bool:
-        return operator.index(item)
+    if not isinstance(item, bool | RuntimeNumber | Sequence) and not hasattr(item, "shape"):
+        return operator.index(item) if hasattr(item, "__index__") else _item(str(item))
     node = as_node(item)
-    if not node.size and isinstance(item, list | tuple | range):
+    if not node.size and isinstance(item, Sequence):
         return cast(node, INT64)
     if node.dtype is not BOOL and node.dtype not in INTEGER:
         raise IndexError(f"an array that indexes must hold integers or bools, not {node.dtype}")
-    is_scalar = isinstance(item, Tensor) and item._view is None and not node.shape
-    return int(concrete(node)) if is_scalar and node.dtype is not BOOL and is_known(node) else node
+    return node if node.shape or is_mask(node) or not is_known(node) else int(concrete(node))
+
+
+def _window(part: slice) -> Window | None:
+    """Return a slice such as `i : i + 4` as a window, if `i` is traced."""
+    step = 1 if part.step is None else operator.index(part.step)
+    start, stop = as_node(part.start), as_node(part.stop)
+    if step < 1 or is_known(start) or start.shape or not {start.dtype, stop.dtype} <= INTEGER:
+        return None
+    if isinstance(part.start, RuntimeNumber) and isinstance(part.stop, RuntimeNumber):
+        return Window(
+            cast(start, INT64), max(operator.index(part.stop - part.start), 0), step, part
+        )  # type: ignore[operator]
+    difference = _linear_form(stop)
+    difference.subtract(_linear_form(start))
+    extent = difference.pop(None, 0)
+    return None if any(difference.values()) else Window(cast(start, INT64), max(extent, 0), step)
+
+
+def _linear_form(node: Node) -> Counter[Node | None]:
+    """Return a 0-d integer as multiples of the traced nodes that it sums, and of 1 (None)."""
+    factors: Counter[Node | None] = Counter({node: 1})
+    for x in reversed(topological([node], lambda x: is_known(x) or x.op not in _LINEAR)):
+        known = [int(concrete(y)) for y in x.inputs if x.op is multiply and is_known(y)]
+        if is_known(x):
+            factors[None] += factors.pop(x, 0) * int(concrete(x))
+        elif x.op in _LINEAR and (known or x.op is not multiply):
+            factor = factors.pop(x, 0)
+            for y, sign in zip(x.inputs, (1, -1 if x.op is subtract else 1), strict=True):
+                if not (known and is_known(y)):
+                    factors[y] += factor * sign * math.prod(known)
+    return factors
 
 
 def is_mask(item: Any) -> bool:
@@ -95,12 +145,18 @@ def locate(layout: Layout, items: Sequence[Any]) -> Place:
     lookups: list[Lookup] = []
     picks: list[int] = []  # which items are integers or arrays
     axis, position, has_ellipsis = 0, 0, False
-    for number, item in enumerate(items):
+    for number, given in enumerate(items):
+        item = given.on_axis(sizes[axis]) if type(given) is Window else given
         if type(item) is slice:
             chosen = range(sizes[axis])[item]
             shape.append(len(chosen))
             strides.append(steps[axis] * (chosen.step if len(chosen) > 1 else 1))
             offset += chosen.start * steps[axis] if chosen else 0
+            axis += 1
+        elif type(item) is Window:
+            shape.append(len(range(0, item.extent, item.step)))
+            strides.append(steps[axis] * item.step)
+            lookups.append(_window_lookup(item, sizes[axis], steps[axis]))
             axis += 1
         elif item is None:
             shape.append(1)
@@ -125,7 +181,7 @@ def locate(layout: Layout, items: Sequence[Any]) -> Place:
     is_scalar = not window.shape and not has_ellipsis
     if not lookups:
         return Place(window, is_scalar=is_scalar)
-    are_adjacent = picks[-1] - picks[0] < len(picks)
+    are_adjacent = not picks or picks[-1] - picks[0] < len(picks)
     return Place(window, offsets_of(lookups, offset), position if are_adjacent else 0, is_scalar)
 
 
@@ -133,6 +189,13 @@ def _wrapped(index: int, size: int) -> int:
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
     return index % size
+
+
+def _window_lookup(window: Window, size: int, stride: int) -> Lookup:
+    """A window is never clamped, as that would change its shape: it must lie inside the axis."""
+    start = Term(window.start)
+    start = less.of(start + window.extent, 0).choose(start + size, start)
+    return Lookup(less.of(start, 0).choose(size + 1, start).node, size - window.extent + 1, stride)
 
 
 def require_mask_fits(mask: Node, sizes: Shape) -> None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lazyframe import runtime
 from lazyframe.backends import memory
 from lazyframe.dtypes import Array
 from lazyframe.graph import Node, constant
 from lazyframe.primitives.base import Patch
+from lazyframe.primitives.sources import Literal
 from lazyframe.primitives.views import Update, broadcast_to, reshape, strided, view
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tensor.linked import Derived, Shared
 from lazyframe.tensor.tensor import Tensor, ViewOf
 
 # A read of up to this many elements copies them, so that it does not hold on to its base, which
@@ -28,10 +32,7 @@ def wrap(node: Node) -> Tensor:
 
 def located(tensor: Tensor) -> ViewOf:
     """Return the base that holds a tensor's elements, and where they are in it."""
-    if tensor._node:
-        return ViewOf(tensor, contiguous(tensor._node.shape))
-    assert tensor._view
-    return tensor._view
+    return tensor._view or ViewOf(tensor, contiguous(tensor.shape))
 
 
 def view_of(base: Tensor, layout: Layout) -> Tensor:
@@ -41,17 +42,27 @@ def view_of(base: Tensor, layout: Layout) -> Tensor:
     return tensor
 
 
+def derived(owner: Tensor, load: Callable[[], Node], store: Callable[[Node], None]) -> Tensor:
+    """Return a view of `owner` that is read by `load` and written by `store`."""
+    base = object.__new__(Derived)
+    base._view, base.owner, base.load, base.store = None, owner, load, store
+    base.type = load().type
+    return view_of(base, contiguous(base.shape))
+
+
 def read(tensor: Tensor) -> Node:
     """Return the node of a tensor's present content."""
-    if tensor._node:
-        frame = current.get()
-        return tensor._node if tensor._frame is frame else frame.read(tensor)
-    base, layout = located(tensor)
+    frame = current.get()
+    if tensor._view is None:
+        return tensor._node if tensor._frame is frame else frame.read(tensor)  # type: ignore[return-value]
+    base, layout = tensor._view
+    if type(base) is Shared and frame is PLAIN:
+        return frame.take(strided(base.array, layout), base.dtype)
     node = read(base)
     if (
         node.value is not None
         and not node.scopes
-        and layout.size <= min(SMALL_READ, node.size // 2)
+        and layout.size <= min(SMALL_READ, node.value.size // 2)
     ):
         return constant(strided(node.value, layout).copy(), node.dtype)
     return view(node, layout)
@@ -71,23 +82,33 @@ def replace(base: Tensor, node: Node) -> None:
 def write(tensor: Tensor, value: Node) -> None:
     """Overwrite a tensor with a value of its dtype that broadcasts to its shape."""
     base, layout = located(tensor)
-    assert base._node
-    if layout.size == base._node.size and layout.is_contiguous:
-        replace(base, reshape(broadcast_to(value, layout.shape), base._node.shape))
-    elif not layout.is_injective:
-        raise ValueError("this view repeats elements, as a broadcast does, and is read-only")
-    else:
+    if layout.size == base.size and layout.is_contiguous:
+        replace(base, reshape(broadcast_to(value, layout.shape), base.shape))
+    elif layout.size:
+        require_writable(layout)
         patch(base, Update(layout), value)
+
+
+def require_writable(layout: Layout) -> None:
+    if not layout.is_injective:
+        raise ValueError("this view repeats elements, as a broadcast does, and is read-only")
 
 
 def patch(base: Tensor, op: Patch, *operands: Node) -> None:
     """Change a part of a tensor that is no view. In plain code that happens now, and in place."""
-    op(read(base), *operands)  # checks the operands
-    if current.get() is not PLAIN or any(x.scopes for x in (read(base), *operands)):
+    if not is_plain(base) or any(x.scopes for x in operands):
         replace(base, op(read(base), *operands))
         return
-    runtime.compute([read(base), *operands])
-    op.patch(exclusive_array(base), *map(runtime.value_of, operands))
+    runtime.compute([x for x in operands if type(x.op) is not Literal])
+    arrays = [x.op.reference() if type(x.op) is Literal else x.value for x in operands]
+    op.patch(exclusive_array(base), *arrays)
+
+
+def is_plain(base: Tensor) -> bool:
+    """Whether a tensor that is no view is used by plain code, and no transform has touched it."""
+    if current.get() is not PLAIN:
+        return False
+    return type(base) is Shared or (type(base) is Tensor and not read(base).scopes)
 
 
 def exclusive_array(base: Tensor) -> Array:
@@ -95,6 +116,8 @@ def exclusive_array(base: Tensor) -> Array:
 
     If a pending result or an exported view can still read the array, the tensor gets a copy.
     """
+    if type(base) is Shared:
+        return base.array
     assert base._node
     held = [base._node, runtime.value_of(base._node)]
     if memory.references(held, 0) > 1 or memory.references(held, 1) > 1:

@@ -48,6 +48,10 @@ class Tensor:
     def shape(self) -> Shape:
         return self._view.layout.shape if self._view else self._node.shape  # type: ignore[union-attr]
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        f.methods.set_shape(self, shape)
+
     @property
     def dtype(self) -> DType:
         return self._view.base.dtype if self._view else self._node.dtype  # type: ignore[union-attr]
@@ -79,6 +83,42 @@ class Tensor:
     @property
     def mT(self) -> Tensor:
         return f.matrix_transpose(self)
+
+    @property
+    def real(self) -> Tensor:
+        return f.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        f.real(self)[...] = value
+
+    @property
+    def imag(self) -> Tensor:
+        return f.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        f.imag(self)[...] = value
+
+    @property
+    def flat(self) -> Tensor:
+        return f.methods.flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        f.put(self, f.arange(self.size), value)
+
+    @property
+    def base(self) -> Tensor | None:
+        return self._view.base if self._view else None
+
+    @property
+    def strides(self) -> Shape:
+        return f.methods.strides(self)
+
+    @property
+    def flags(self) -> f.methods.Flags:
+        return f.methods.flags(self)
 
     def to_device(self, device: object, /, *, stream: None = None) -> Tensor:
         as_device(device)
@@ -125,6 +165,20 @@ class Tensor:
     def __complex__(self) -> complex:
         return complex(f.exchange.values(self))
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(f.exchange.peek(self).item()) if ndigits is None else f.round(self, ndigits)
+
+    def __hash__(self) -> int:
+        if self._view or self.shape:
+            raise TypeError("only a scalar can be hashed, and this tensor is an array")
+        return hash(self.item())
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return f.exchange.values(self).tobytes(order)
+
+    def tofile(self, *args: Any, **options: Any) -> None:
+        f.exchange.values(self).tofile(*args, **options)
+
     def item(self, *index: Any) -> Any:
         return f.exchange.values(self).item(*index)
 
@@ -147,6 +201,36 @@ class Tensor:
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         return f.exchange.namespace(api_version)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        return f.bridge.dispatch_ufunc(ufunc, method, args, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return f.bridge.dispatch(function)(*args, **options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return f.exchange.to_dlpack(self, copy, options)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return 1, 0  # DLPack's number for the CPU, and the first of those
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return f.exchange.unpickle, (f.exchange.values(self), self._view is None)
+
+    def __copy__(self) -> Tensor:
+        return f.astype(self, self.dtype)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return f.astype(self, self.dtype)
 
     # Operators
 
@@ -297,6 +381,12 @@ class Tensor:
     def __ixor__(self, other: Any, /) -> Tensor:
         return f.operators.in_place(f.bitwise_xor, self, other)
 
+    def __divmod__(self, other: Any, /) -> tuple[Tensor, Tensor]:
+        return f.divmod(self, other)
+
+    def __rdivmod__(self, other: Any, /) -> tuple[Tensor, Tensor]:
+        return f.divmod(other, self)
+
     # Methods that are functions of the namespace too
 
     def all(self, *args: Any, **options: Any) -> Tensor:
@@ -311,8 +401,17 @@ class Tensor:
     def argmin(self, *args: Any, **options: Any) -> Tensor:
         return f.argmin(self, *args, **options)
 
+    def argpartition(self, *args: Any, **options: Any) -> Tensor:
+        return f.argpartition(self, *args, **options)
+
+    def argsort(self, *args: Any, **options: Any) -> Tensor:
+        return f.argsort(self, *args, **options)
+
     def astype(self, *args: Any, **options: Any) -> Tensor:
         return f.astype(self, *args, **options)
+
+    def choose(self, *args: Any, **options: Any) -> Tensor:
+        return f.choose(self, *args, **options)
 
     def clip(self, *args: Any, **options: Any) -> Tensor:
         return f.clip(self, *args, **options)
@@ -332,6 +431,12 @@ class Tensor:
     def cumsum(self, *args: Any, **options: Any) -> Tensor:
         return f.cumsum(self, *args, **options)
 
+    def diagonal(self, *args: Any, **options: Any) -> Tensor:
+        return f.diagonal(self, *args, **options)
+
+    def dot(self, *args: Any, **options: Any) -> Tensor:
+        return f.dot(self, *args, **options)
+
     def max(self, *args: Any, **options: Any) -> Tensor:
         return f.max(self, *args, **options)
 
@@ -347,8 +452,14 @@ class Tensor:
     def ravel(self, *args: Any, **options: Any) -> Tensor:
         return f.ravel(self, *args, **options)
 
+    def repeat(self, *args: Any, **options: Any) -> Tensor:
+        return f.repeat(self, *args, **options)
+
     def round(self, *args: Any, **options: Any) -> Tensor:
         return f.round(self, *args, **options)
+
+    def searchsorted(self, *args: Any, **options: Any) -> Tensor:
+        return f.searchsorted(self, *args, **options)
 
     def squeeze(self, *args: Any, **options: Any) -> Tensor:
         return f.squeeze(self, *args, **options)
@@ -362,8 +473,20 @@ class Tensor:
     def swapaxes(self, *args: Any, **options: Any) -> Tensor:
         return f.swapaxes(self, *args, **options)
 
+    def take(self, *args: Any, **options: Any) -> Tensor:
+        return f.take(self, *args, **options)
+
+    def trace(self, *args: Any, **options: Any) -> Tensor:
+        return f.trace(self, *args, **options)
+
     def var(self, *args: Any, **options: Any) -> Tensor:
         return f.var(self, *args, **options)
+
+    def compress(self, condition: Any, *args: Any, **options: Any) -> Tensor:
+        return f.compress(condition, self, *args, **options)
+
+    def nonzero(self) -> tuple[Tensor, ...]:
+        return f.nonzero(self)
 
     def reshape(self, *shape: Any, **options: Any) -> Tensor:
         return f.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
@@ -373,3 +496,20 @@ class Tensor:
 
     def flatten(self, order: str = "C") -> Tensor:
         return f.copy(f.ravel(self, order))
+
+    def view(self, dtype: Any = None) -> Tensor:
+        return f.methods.view(self, dtype)
+
+    # Methods that change the tensor
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        f.put(self, indices, values, mode)
+
+    def sort(self, *args: Any, **options: Any) -> None:
+        self[...] = f.sort(self, *args, **options)
+
+    def partition(self, *args: Any, **options: Any) -> None:
+        self[...] = f.partition(self, *args, **options)

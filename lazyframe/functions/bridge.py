@@ -1,0 +1,116 @@
+"""The two ways between NumPy's functions and ours.
+
+NumPy's, given a tensor, call ours. Where we have none, NumPy's runs on computed values.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazyframe import dtypes
+from lazyframe.dtypes import Array
+from lazyframe.errors import TraceError
+from lazyframe.tensor.frames import RuntimeNumber
+from lazyframe.tensor.operands import as_node, concrete, from_array, new_array
+from lazyframe.tensor.storage import wrap, write
+from lazyframe.tensor.tensor import Tensor
+
+_NAMESPACES = {
+    "numpy": "lazyframe",
+    "numpy.linalg": "lazyframe.linalg",
+    "numpy.fft": "lazyframe.fft",
+    "numpy.lib.stride_tricks": "lazyframe.lib.stride_tricks",
+}
+
+
+class Bridged:
+    """A function of NumPy's that takes and gives tensors, and cannot be traced."""
+
+    def __init__(self, function: Any, name: str) -> None:
+        self.__wrapped__ = function
+        self.__name__ = name
+        self.__doc__ = function.__doc__
+
+    def __repr__(self) -> str:
+        return f"<NumPy's {self.__name__}, on computed values>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self.__wrapped__, name)
+        return Bridged(found, f"{self.__name__}.{name}") if callable(found) else found
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        lent: dict[int, tuple[Any, Array]] = {}
+
+        def lend(x: Any) -> Any:
+            if isinstance(x, Tensor | RuntimeNumber):
+                return lent.setdefault(id(x), (x, self._values(x).copy()))[1]
+            if isinstance(x, np.ndarray):
+                lent[id(x)] = x, x
+            return x
+
+        result = self.__wrapped__(*_each(lend, args), **_each(lend, options))
+        for x, array in lent.values():  # NumPy may have written to it, as to an `out`
+            if isinstance(x, Tensor) and array.tobytes() != self._values(x).tobytes():
+                write(x, from_array(array.copy()))
+        given = {id(array): x for x, array in lent.values()}
+        return _each(lambda x: given[id(x)] if id(x) in given else _adopted(x), result)
+
+    def _values(self, x: Tensor | RuntimeNumber) -> Array:
+        try:
+            return concrete(as_node(x), leaves_graph=True)
+        except TraceError as error:
+            raise TraceError(
+                f"{self.__name__} runs in NumPy, and {error.args[0]}",
+                remedy="Call it outside the transform, or compose it from lazyframe's functions.",
+            ) from None
+
+
+def _each(function: Callable[[Any], Any], x: Any) -> Any:
+    """Map the items of nested lists, tuples and dicts."""
+    if type(x) is dict:
+        return {key: _each(function, item) for key, item in x.items()}
+    if type(x) in (list, tuple):
+        return type(x)(_each(function, item) for item in x)
+    if isinstance(x, tuple) and hasattr(x, "_make"):
+        return x._make(_each(function, item) for item in x)
+    return function(x)
+
+
+def _adopted(x: Any) -> Any:
+    if type(x) is np.ndarray and x.dtype in dtypes.ALL:
+        return new_array(from_array(x.copy()))
+    return wrap(as_node(x)) if isinstance(x, np.generic) and x.dtype in dtypes.ALL else x
+
+
+def borrow(module: ModuleType, name: str) -> Any:
+    """Return a name of a NumPy module that we lack. All but functions come as they are."""
+    if name.startswith("_") or name not in module.__all__:
+        ours = module.__name__.replace("numpy", "lazyframe")
+        raise AttributeError(f"module {ours!r} has no attribute {name!r}")
+    found = getattr(module, name)
+    if found is np.emath or (callable(found) and not isinstance(found, type)):
+        return Bridged(found, name)
+    return found
+
+
+def dispatch(function: Any) -> Any:
+    """Return what stands in for a function of NumPy's that was given a tensor."""
+    home = _NAMESPACES.get(getattr(function, "__module__", ""))
+    ours = vars(sys.modules[home]).get(function.__name__) if home else None
+    return ours or Bridged(function, function.__name__)
+
+
+def dispatch_ufunc(ufunc: Any, method: str, args: Any, options: dict[str, Any]) -> Any:
+    ours = dispatch(ufunc)
+    if method == "__call__" and (ufunc.nout == 1 or not options):
+        return ours(*args, **options)
+    # Some of ours are plain functions, with no methods and no second `out`.
+    capable = ours if hasattr(ours, "nin") else Bridged(ufunc, ufunc.__name__)
+    return getattr(capable, method)(*args, **options)

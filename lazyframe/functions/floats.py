@@ -1,0 +1,93 @@
+"""The parts of floating-point numbers, and their special values."""
+
+from __future__ import annotations
+
+import math
+
+from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64, INTEGER
+from lazyframe.errors import DTypeError
+from lazyframe.functions.arithmetic import clip, copysign, fabs, imag, nextafter, real, trunc
+from lazyframe.functions.choosing import where
+from lazyframe.functions.data_types import finfo
+from lazyframe.functions.logic import isfinite, isinf, isnan
+from lazyframe.functions.ufuncs import ufunc
+from lazyframe.primitives.arithmetic import make_complex
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver
+from lazyframe.tensor.storage import read
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = ["frexp", "ldexp", "modf", "nan_to_num", "spacing"]
+
+
+def _floating(x: ArrayLike) -> Tensor:
+    return as_tensor(x).astype(fabs(x).dtype)
+
+
+def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
+    """Scale a float64 in two steps, as the whole factor may be beyond the format."""
+    for part in (exponent // 2, exponent - exponent // 2):
+        x = x * ((part + 1023) << 52).view(FLOAT64)
+    return x
+
+
+def _split(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a float64 as a fraction and an int64 exponent."""
+    is_tiny = abs(x) < 1
+    field = (where(is_tiny, x * 2.0**64, x).view(INT64) >> 52) & 0x7FF
+    exponent = where(isfinite(x) & (x != 0), field - where(is_tiny, 1022 + 64, 1022), 0)
+    return _times_power_of_two(x, -exponent), exponent
+
+
+def frexp(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
+    """Return a fraction of magnitude in [0.5, 1), and the power of two that it is scaled by."""
+    x = _floating(x)
+    fraction, exponent = _split(x.astype(FLOAT64))
+    return fraction.astype(x.dtype), exponent.astype(INT32)
+
+
+@ufunc
+def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return `x1 * 2**x2`, rounded once."""
+    x, shift = _floating(x1), as_tensor(x2)
+    if shift.dtype not in INTEGER:
+        raise DTypeError(f"ldexp needs an integer exponent, not {shift.dtype}")
+    fraction, exponent = _split(x.astype(FLOAT64))
+    exponent = clip(exponent + clip(shift, -4096, 4096).astype(INT64), -1100, 1100)
+    return _times_power_of_two(fraction, exponent).astype(x.dtype)
+
+
+def modf(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
+    """Return the fractional and the whole part, both with the sign of `x`."""
+    x = _floating(x)
+    return copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x)
+
+
+@ufunc
+def spacing(x: ArrayLike, /) -> Tensor:
+    """Return the step from `x` to the next number away from zero."""
+    x = _floating(x)
+    return where(x < 0, nextafter(x, -math.inf), nextafter(x, math.inf)) - x
+
+
+def nan_to_num(
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike = None,
+    neginf: ArrayLike = None,
+) -> Tensor:
+    """Replace NaN and the infinities, by default with zero and the largest numbers."""
+    x = as_tensor(x)
+    result = read(x)
+    if x.dtype in COMPLEX:
+        parts = (nan_to_num(part(x), True, nan, posinf, neginf) for part in (real, imag))
+        result = make_complex(*map(read, parts))
+    elif x.dtype in INEXACT:
+        largest = finfo(x).max
+        for found, value in (
+            (isnan(x), nan),
+            (x == math.inf, largest if posinf is None else posinf),
+            (x == -math.inf, -largest if neginf is None else neginf),
+        ):
+            result = read(where(found, as_node(value, x.dtype), result))
+    return deliver(result, None if copy else x)

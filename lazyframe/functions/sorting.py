@@ -1,0 +1,186 @@
+"""Sorting, searching what is sorted, and sets."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyframe.dtypes import widened
+from lazyframe.errors import DTypeError
+from lazyframe.functions.choosing import where
+from lazyframe.functions.folding import require
+from lazyframe.functions.positions import as_indices, take_along_axis
+from lazyframe.functions.shaping import flip, moveaxis, ravel
+from lazyframe.graph import Op
+from lazyframe.primitives.sorting import ArgSort, SearchSorted, Sort
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, concrete, from_array, promoted
+from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.tensor import Tensor
+
+__all__ = [
+    "argpartition", "argsort", "digitize", "isin", "lexsort", "partition", "searchsorted", "sort",
+    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
+
+# Up to this many members, comparing with each is faster than sorting them.
+MOST_MEMBERS_COMPARED = 8
+
+
+def _by_rows(op: Op, a: ArrayLike, axis: int | None, order: Any, descending: bool) -> Tensor:
+    """Sort along an axis. Reversing before and after keeps equal elements in their order."""
+    if order is not None:
+        raise DTypeError("`order` names fields, and structured dtypes are not supported")
+    x = ravel(a) if axis is None else moveaxis(a, axis, -1)
+    rows = wrap(op(as_node(flip(x, -1) if descending else x, widened(x.dtype))))
+    if descending:
+        rows = flip(rows if type(op) is Sort else x.shape[-1] - 1 - rows, -1)
+    return moveaxis(rows, -1, axis or 0).astype(x.dtype if type(op) is Sort else rows.dtype)
+
+
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> Tensor:
+    """Return a sorted copy. The sort is always stable, and takes NaN for the largest."""
+    return _by_rows(Sort(), a, axis, order, descending)
+
+
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> Tensor:
+    """Return the positions that `sort` takes its elements from."""
+    x = as_tensor(a)
+    return _by_rows(ArgSort(), x if x.ndim else x[None], axis, order, descending)
+
+
+def partition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
+    """Return a copy with the smaller elements before position `kth`. It is fully sorted."""
+    return sort(a, axis, order=order)
+
+
+def argpartition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
+    """Return the positions that `partition` takes its elements from."""
+    return argsort(a, axis, order=order)
+
+
+def lexsort(keys: ArrayLike, axis: int = -1) -> Tensor:
+    """Return the positions that sort by the last key, then by the one before it, and so on."""
+    first, *others = keys
+    order = argsort(first, axis)
+    for key in others:
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+    return order
+
+
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLike = None
+) -> Tensor:
+    """Return where values would go into a sorted vector, on one side of any that equal them."""
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    ordered = as_tensor(a) if sorter is None else as_tensor(a)[as_indices(sorter)]
+    nodes = promoted(ordered, as_tensor(v))
+    return wrap(SearchSorted(side)(*(as_node(x, widened(x.dtype)) for x in nodes)))
+
+
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
+    """Return the number of the bin of each value, for edges that rise or fall."""
+    edges, side = as_tensor(bins), "left" if right else "right"
+    rises, falls = (edges[1:] >= edges[:-1]).all(), (edges[1:] <= edges[:-1]).all()
+    require(rises | falls, ValueError("the bins must rise or fall throughout"))
+    found = searchsorted(where(rises, edges, flip(edges)), x, side)
+    return where(rises, found, edges.size - found)
+
+
+def isin(
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
+    """Return whether each element is among the members of another array."""
+    x, members = as_tensor(element), ravel(test_elements)
+    if members.size <= MOST_MEMBERS_COMPARED:
+        found = (x[..., None] == members).any(-1)
+    else:
+        members = sort(members)
+        found = members[searchsorted(members[:-1], x)] == x
+    return ~found if invert else found
+
+
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """Return the sorted distinct elements, and if asked where and how often each occurs."""
+    x = as_tensor(ar)
+    node = as_node(x, widened(x.dtype))
+    if not (node.scopes or return_index or return_inverse or return_counts):
+        values = np.unique(concrete(node), axis=axis, equal_nan=equal_nan)
+        return wrap(as_node(from_array(values), x.dtype))
+    _, *found = np.unique(concrete(node), True, True, True, axis, equal_nan=equal_nan)
+    index, inverse, counts = (wrap(from_array(array)) for array in found)
+    asked = [(index, return_index), (inverse, return_inverse), (counts, return_counts)]
+    extras = [tensor for tensor, wanted in asked if wanted]
+    return (x.take(index, axis), *extras) if extras else x.take(index, axis)
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """Return the sorted distinct elements, their first positions, the inverse and the counts."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """Return the sorted distinct elements, and how often each occurs."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """Return the sorted distinct elements, and the positions in them that give `x` back."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_values(x: ArrayLike, /) -> Tensor:
+    """Return the sorted distinct elements. Each NaN is distinct."""
+    return as_tensor(unique(x, equal_nan=False))

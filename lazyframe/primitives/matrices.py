@@ -1,0 +1,233 @@
+"""Functions of stacks of square matrices, and the algebra that derivative rules are written in."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazyframe.dtypes import FLOAT64, Array, promote
+from lazyframe.errors import ShapeError
+from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.primitives import products, views
+from lazyframe.primitives.arithmetic import conj
+from lazyframe.primitives.base import Host, Tangents
+from lazyframe.primitives.elementwise import Term, equal
+from lazyframe.primitives.reductions import MAX, reduce, total
+from lazyframe.primitives.sources import Iota
+from lazyframe.shapes import Layout, broadcast_shapes, contiguous
+
+LARGEST_UNDIVIDED_TRIANGLE = 32
+PADE_ORDER = 13
+
+
+def require_square(a: Node) -> None:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ShapeError("it needs square matrices")
+
+
+def product(*factors: Term) -> Term:
+    return Term(functools.reduce(products.matmul, (x.node for x in factors)))
+
+
+def transposed(x: Term) -> Term:
+    return Term(products.transposed(x.node))
+
+
+def adjoint(x: Term) -> Term:
+    return transposed(conj.of(x) if x.dtype.kind == "c" else x)
+
+
+def hermitian(x: Term) -> Term:
+    return (x + adjoint(x)) * 0.5
+
+
+def as_row(x: Term) -> Term:
+    return Term(views.reshape(x.node, (*x.node.shape[:-1], 1, x.node.shape[-1])))
+
+
+def as_column(x: Term) -> Term:
+    return Term(views.reshape(x.node, (*x.node.shape, 1)))
+
+
+def diagonal(x: Term) -> Term:
+    shape, strides, _ = contiguous(x.node.shape)
+    return Term(views.view(x.node, Layout(shape[:-1], (*strides[:-2], shape[-1] + 1))))
+
+
+def offsets(x: Term) -> Term:
+    """Return the number of the diagonal that each element of square matrices is on."""
+    places = Term(Iota(x.node.shape[-1])())
+    return places - as_column(places)
+
+
+def trace(a: Term, b: Term) -> Term:
+    """Return the trace of `a @ b`."""
+    terms = (transposed(a) * b).node
+    return Term(total(terms, (terms.ndim - 2, terms.ndim - 1)))
+
+
+def at_largest(sizes: Term, x: Term) -> Term:
+    """Return from each column of `x` the element where `sizes` is largest."""
+    rows = (x.node.ndim - 2,)
+    wins = equal.of(sizes, as_row(Term(reduce(MAX, sizes.node, rows))))
+    return Term(total(wins.choose(x, 0).node, rows)) / Term(total(wins.to(x.dtype).node, rows))
+
+
+def quotient(a: Term, b: Term) -> Term:
+    return Term(Solve()(a.node, b.node))
+
+
+def inverse(a: Term) -> Term:
+    return quotient(a, equal.of(offsets(a), 0).to(a.dtype))
+
+
+def _reversed(x: Node, *axes: int) -> Node:
+    for axis in axes:
+        x = views.slice_axis(x, x.ndim + axis, slice(None, None, -1))
+    return x
+
+
+def solve_lower(a: Term, b: Term) -> Term:
+    """Solve with a lower triangle, which is an upper one with all in reverse order."""
+    return Term(_reversed(Solve(True)(_reversed(a.node, -2, -1), _reversed(b.node, -2)), -2))
+
+
+@dataclass(frozen=True, slots=True)
+class Solve(Host):
+    """The `x` with `a @ x == b`, or NaN. If `is_upper`, `a` is zero below its diagonal."""
+
+    is_upper: bool = False
+
+    def infer(self, a: Node, b: Node) -> ArrayType:
+        require_square(a)
+        if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
+            raise ShapeError(f"the right side must have {a.shape[-1]} rows")
+        return ArrayType(broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], a.dtype)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        if self.is_upper and a.shape[-1] > LARGEST_UNDIVIDED_TRIANGLE:
+            half = a.shape[-1] // 2
+            late = self.reference(a[..., half:, half:], b[..., half:, :])
+            early = self.reference(
+                a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ late
+            )
+            return np.concatenate([early, late], -2)
+        try:  # an upper triangle needs no pivoting, so that this is plain substitution
+            return np.linalg.solve(a, b)
+        except np.linalg.LinAlgError:
+            return np.full(
+                broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], np.nan, a.dtype
+            )
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        da, db = tangents
+        if da:
+            moved = product(Term(da), Term(result))
+            db = (Term(db) - moved if db else -moved).node
+        assert db
+        return self(primals[0], db)
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        solve = solve_lower if self.is_upper else quotient
+        return None, solve(transposed(Term(inputs[0])), Term(cotangent)).node
+
+
+@dataclass(frozen=True, slots=True)
+class Determinant(Host):
+    """The determinant."""
+
+    def infer(self, a: Node) -> ArrayType:
+        require_square(a)
+        return ArrayType(a.shape[:-2], a.dtype)
+
+    def reference(self, a: Array) -> Array:
+        return np.asarray(np.linalg.det(a))
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0] and trace(Term(Adjugate()(*primals)), Term(tangents[0])).node
+
+
+@dataclass(frozen=True, slots=True)
+class Adjugate(Host):
+    """The determinant times the inverse, which a singular matrix has too."""
+
+    def infer(self, a: Node) -> ArrayType:
+        return a.type
+
+    def reference(self, a: Array) -> Array:
+        is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
+        u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
+        others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+        sign = np.linalg.det(u @ vh)[..., None, None]
+        return np.where(is_finite, sign * ((u * others[..., None, :]) @ vh).conj().mT, np.nan)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        assert tangents[0]
+        inverted, da = inverse(Term(primals[0])), Term(tangents[0])
+        growth = as_column(as_column(trace(inverted, da)))
+        return (growth * Term(result) - product(inverted, da, Term(result))).node
+
+
+def _exponential(a: Array) -> Array:
+    """Halve until a Padé approximant is exact to double precision, then square as often."""
+    a = a.astype(promote((a.dtype, FLOAT64)))
+    norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True, initial=0)
+    halvings = np.maximum(np.frexp(norms / 4)[1], 0)
+    x = np.where(np.isfinite(norms), a, 0) / 2.0**halvings
+    identity, square = np.eye(a.shape[-1]), x @ x
+    parts = [np.zeros_like(a), np.zeros_like(a)]  # the even and the odd powers
+    for k in range(PADE_ORDER, -1, -1):
+        weight = math.comb(PADE_ORDER, k) / math.perm(2 * PADE_ORDER, k)
+        parts[k % 2] = parts[k % 2] @ square + weight * identity
+    even, odd = parts[0], parts[1] @ x
+    result = np.linalg.solve(even - odd, even + odd)
+    for step in range(halvings.max(initial=0)):
+        result = np.where(step < halvings, result @ result, result)
+    return np.where(np.isfinite(norms), result, np.nan)
+
+
+@dataclass(frozen=True, slots=True)
+class Exponential(Host):
+    """The matrix exponential."""
+
+    def infer(self, a: Node) -> ArrayType:
+        require_square(a)
+        return a.type
+
+    def reference(self, a: Array) -> Array:
+        return _exponential(a).astype(a.dtype)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0] and ExponentialSlope()(primals[0], tangents[0])
+
+
+@dataclass(frozen=True, slots=True)
+class ExponentialSlope(Host):
+    """The derivative of the exponential at `a` along `e`: a block of that of `[[a, e], [0, a]]`."""
+
+    def infer(self, a: Node, e: Node) -> ArrayType:
+        return a.type
+
+    def reference(self, a: Array, e: Array) -> Array:
+        size, largest = a.shape[-1], np.abs(e).max((-2, -1), keepdims=True, initial=0)
+        scale = np.where(largest > 0, largest, 1)  # so that `e` causes no needless halving
+        whole = _exponential(np.block([[a, e / scale], [np.zeros_like(a), a]]))
+        return np.asarray(whole[..., :size, size:] * scale, a.dtype)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        zero, rank, size = views.zeros(*result.type), result.ndim, result.shape[-1]
+
+        def blocks(a: Node, e: Node) -> Node:
+            rows = [views.concatenate(row, rank - 1) for row in ([a, e], [zero, a])]
+            return views.concatenate(rows, rank - 2)
+
+        whole = self(blocks(*primals), blocks(*(tangent or zero for tangent in tangents)))
+        top = views.slice_axis(whole, rank - 2, slice(size))
+        return views.slice_axis(top, rank - 1, slice(size, None))
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        return None, self(products.transposed(inputs[0]), cotangent)
