@@ -7,6 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Set
+from contextvars import copy_context
 from typing import Any, NamedTuple, Protocol, cast, overload
 
 from lazyframe.backends import find_backend
@@ -67,7 +68,8 @@ class Cache:
                 return result
             self.misses += 1
             self._learn({ARGS: args, KWARGS: kwargs})
-            entry, known = self._trace(args, kwargs, self._changing)
+            # In a context of its own, the trace's frame ends even if Ctrl-C strikes as it is left.
+            entry, known = copy_context().run(self._trace, args, kwargs, self._changing)
         return entry.run(args, kwargs, known)
 
     def _search(self, entries: list[Entry], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

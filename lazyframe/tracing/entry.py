@@ -140,10 +140,7 @@ class _Call:
     def _bind_tensors(self, outers: list[Outer], slides: list[tuple[Tensor, Outer]]) -> None:
         script, guards = self.script, self.guards
         bases = {id(x): guards.base(x.base) for x in outers}
-        nodes = {
-            id(x): guards.nodes.get(id(x.base)) or script.let(f"{bases[id(x)]}._node")
-            for x in outers
-        }
+        nodes = {id(x): guards.node(x.base) for x in outers}
         read_only = [x for x in outers if not x.is_written]
         values = [script.let(f"{nodes[id(x)]}.value") for x in read_only]
         self.inputs.update(zip((x.parameter for x in read_only), values, strict=True))
@@ -174,14 +171,18 @@ class _Call:
         array. Two inputs that are one tensor fail the test too, so only then is that looked into.
         """
         script, count = self.script, self.script.constant(sys.getrefcount)
-        shared = (f"{count}({b}._node) > 3 or {count}({n}.value) > 2" for _, b, n in written)
+        shared = (f"{count}({b}._node) != 3 or {count}({n}.value) > 2" for _, b, n in written)
         nodes = [node for _, _, node in written]
+        bases = [base for _, base, _ in written]
         script.do(
-            f"if {' or '.join(shared)}:",
+            f"if is_shared := {' or '.join(shared)}:",
             f"    {refuse_overlap}",
             f"    {' = '.join(nodes)} = None",
-            f"    {listed(*nodes)} = {script.call(_exclusive, *(base for _, base, _ in written))}",
+            f"    {listed(*nodes)} = {script.call(_exclusive, *bases)}",
         )
+        # Memory that another library shares gave a snapshot, and takes the result by assignment.
+        assignments = (f"{base}._node = {node}" for _, base, node in written)
+        self.late_commits.append(f"if is_shared: {'; '.join(assignments)}")
         for outer, _, node in written:
             self.inputs[outer.parameter] = f"{node}.value"
             self.overwrites.append((len(self.outputs), outer.parameter))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import types
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from lazyframe import tree
+from lazyframe.tensor.linked import Derived
 from lazyframe.tensor.storage import located
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
@@ -34,11 +36,13 @@ class Guards:
         self.names: dict[Place, str] = {}
         self.objects: dict[int, str] = {}  # the name of each object that the function was given
         self.bases: dict[int, str] = {}
-        self.nodes: dict[int, str] = {}  # of the loose bases
         self.hopes: list[tuple[Source, Callable[[Any], bool]]] = []
         self.math: set[Source] = set()
         self.contents: list[tuple[Source, Any]] = []
+        self._nodes: dict[int, str] = {}
         self._loose: set[Place] = set()
+        self._pinned: set[Place] = set()
+        self._constant: set[Place] = set()
         self._slides = {id(view) for view, _ in trace.stand_ins.slides}
         self._classify_arrays([x for versions in trace.taken.values() for x in versions])
         for place in trace.watch.places.values():
@@ -48,6 +52,15 @@ class Guards:
     def base(self, base: Tensor) -> str:
         """Return the name of the tensor that plays the part of `base` in a call."""
         return self.bases.get(id(base)) or self.script.constant(base)
+
+    def node(self, base: Tensor) -> str:
+        """Return the name of a base's node. Anything but a tensor that is no view has none."""
+        if id(base) not in self._nodes:
+            script = self.script
+            node = self._nodes[id(base)] = script.lookup(f"{self.base(base)}._node", base._node)
+            shape, dtype = script.constant(base.shape), script.constant(base.dtype)
+            script.miss_if(f"{node}.shape != {shape} or {node}.dtype is not {dtype}")
+        return self._nodes[id(base)]
 
     def number(self, x: Any) -> str:
         """Return the name of a `Number`'s value in a call, or of any other value."""
@@ -74,7 +87,14 @@ class Guards:
         if source in (ARGS, KWARGS):
             self._loose.add(place)
             return str(source.key)
-        if place.parent is None or source.access is None:
+        is_closure = "__closure__" in (source.key, source.parent and source.parent.key)
+        if (
+            place.parent is None
+            or source.access is None
+            or (is_closure and place.parent in self._pinned)
+        ):
+            self._constant.add(place)
+            self._pinned.add(place)
             return script.constant(place.value)
         changing = self.trace.changing or ()
         if place.parent in self._loose or source in changing or place in self.trace.stores:
@@ -102,12 +122,13 @@ class Guards:
                 )
             return
         elif id(value) in self.objects:
-            script.miss_if(f"{name} is not {self.objects[id(value)]}")
+            if name != self.objects[id(value)]:
+                script.miss_if(f"{name} is not {self.objects[id(value)]}")
         elif kind is Tensor:
             self._guard_tensor(place, name, value)
         elif isinstance(value, np.ndarray):
             self._guard_array(place, name, value)
-        elif place.parent is not None:
+        elif place.source.parent and place not in self._constant:
             self._guard_object(place, name, value)
         if isinstance(value, CONTAINERS):
             self._guard_items(place, name)
@@ -124,8 +145,12 @@ class Guards:
         )
 
     def _pin(self, place: Place, name: str, value: Any) -> None:
-        self._loose.discard(place)
-        self.script.miss_if(f"{name} is not {self.script.constant(value)}")
+        if place in self._loose and type(value).__weakrefoffset__:  # let an argument die
+            self.script.miss_if(f"{name} is not {self.script.constant(weakref.ref(value))}()")
+            self.script.miss_if(f"{name} is None")
+        else:
+            self._pinned.add(place)
+            self.script.miss_if(f"{name} is not {self.script.constant(value)}")
 
     def _hope_for(self, place: Place, value: Any) -> None:
         self.hopes.append((place.source, lambda x: x is value or type(x) is not type(value)))
@@ -176,28 +201,27 @@ class Guards:
     def _guard_tensor(self, place: Place, name: str, tensor: Tensor) -> None:
         script = self.script
         base, layout = located(tensor)
-        if id(tensor) in self._slides:
-            script.miss_if(f"{name}._view.layout.shape != {script.constant(layout.shape)}")
-            script.miss_if(f"{name}.dtype is not {script.constant(tensor.dtype)}")
+        if type(base) is Derived:  # it is read through its owner, which no source leads to
+            self._pin(place, name, tensor)
             return
-        if is_pinned := place not in self._loose:
+        if place not in self._loose:
             self._pin(place, name, tensor)
             self._hope_for(place, tensor)
-            name = script.constant(base)
-        elif tensor._view:
+        if tensor._view:
+            script.miss_if(f"type({name}._view.base) is {script.constant(Derived)}")
+            if id(tensor) in self._slides:
+                script.miss_if(f"{name}._view.layout.shape != {script.constant(layout.shape)}")
+                script.miss_if(f"{name}.dtype is not {script.constant(tensor.dtype)}")
+                return
             script.miss_if(f"{name}._view.layout != {script.constant(layout)}")
             name = script.lookup(f"{name}._view.base", base)
             if is_partial(tensor) and _can_stand_in(place):
                 self.hopes.append((place.source, lambda x: not _has_slid(x, layout)))
         if id(base) in self.bases:
-            if name != self.bases[id(base)]:
-                script.miss_if(f"{name} is not {self.bases[id(base)]}")
-            return
-        self.bases[id(base)] = name
-        if not is_pinned:  # anything but a tensor that is no view has no such node
-            node = self.nodes[id(base)] = script.lookup(f"{name}._node", base._node)
-            shape, dtype = script.constant(base.shape), script.constant(base.dtype)
-            script.miss_if(f"{node}.shape != {shape} or {node}.dtype is not {dtype}")
+            script.miss_if(f"{name} is not {self.bases[id(base)]}")
+        else:
+            self.bases[id(base)] = name
+            self.node(base)
 
     def _replay_numbers(self) -> None:
         script = self.script

@@ -81,7 +81,7 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
     if kind in ("LOAD_GLOBAL", "LOAD_NAME"):
         reads.globals[name].add(_use(steps, at, file))
         if name in ("getattr", "hasattr"):
-            _note_probe(reads, steps[at + 2 : at + 10])
+            _note_probe(reads, steps, at)
         reads.is_reflective |= name in ("attrgetter", "vars")
     elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
         reads.cells[name].add(_use(steps, at, file))
@@ -94,14 +94,20 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         reads.imports.add(name)
 
 
-def _note_probe(reads: Reads, after: Sequence[dis.Instruction]) -> None:
-    """Note the name in `getattr(x.y, "name")`, from the instructions after the load of `x`."""
-    step = next((step for step in after if step.opname != "LOAD_ATTR"), None)
-    if step and step.opname == "LOAD_CONST" and isinstance(step.argval, str):
-        reads.attributes[step.argval].add(WHOLE)
-        reads.probes.add(step.argval)
-    else:
-        reads.is_reflective = True
+def _note_probe(reads: Reads, steps: list[dis.Instruction], at: int) -> None:
+    """Note the name in `getattr(x.y, "name")`, whose first instruction is `at`."""
+    name = next((i for i in range(at + 2, len(steps)) if steps[i].opname != "LOAD_ATTR"), at)
+    if steps[name].opname == "LOAD_CONST" and isinstance(text := steps[name].argval, str):
+        taker = _taker(steps, name + 1)
+        if taker and "CALL" in taker.opname and _start(taker) == _start(steps[at]):
+            reads.attributes[text].add(WHOLE)
+            reads.probes.add(text)
+            return
+    reads.is_reflective = True
+
+
+def _start(step: dis.Instruction) -> Hashable:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _is_subscript(step: dis.Instruction) -> bool:
@@ -133,15 +139,21 @@ def _use(steps: list[dis.Instruction], at: int, file: str) -> Use:
         return Use(tuple(keys), Need.SIZE)
     if first.opname == "LOAD_ATTR" and first.argval in ("T", "mT"):
         at += 1
-    above = 0  # how many values lie on this one
-    for step in itertools.islice(steps, at, None):
+    taker = _taker(steps, at)
+    if taker and taker.opname == "STORE_SUBSCR" and steps[at + 1] is taker:
+        return Use(tuple(keys), Need.WRITE)
+    return Use(tuple(keys), Need.ALL, taker and (file, taker.positions))
+
+
+def _taker(steps: list[dis.Instruction], at: int) -> dis.Instruction | None:
+    """Return the instruction that takes what is on top of the stack, if that is easy to see."""
+    above = 0
+    for step in map(steps.__getitem__, range(at, len(steps))):
         if step.opcode in dis.hasjrel or step.opname in ("COPY", "SWAP", "UNPACK_SEQUENCE"):
             break
         if step.opname in _ATTRIBUTES and not above:
             break
-        if step.opname == "STORE_SUBSCR" and above == 1:
-            return Use(tuple(keys), Need.WRITE)
         above += dis.stack_effect(step.opcode, step.arg)
         if above <= 0:
-            return Use(tuple(keys), Need.ALL, (file, step.positions))
-    return Use(tuple(keys))
+            return step
+    return None

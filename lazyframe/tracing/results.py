@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe import tree
 from lazyframe.graph import DATA, Node
 from lazyframe.graph.node import NO_SCOPES
-from lazyframe.primitives.views import view
 from lazyframe.tensor.frames import PLAIN
-from lazyframe.tensor.storage import located, view_of
+from lazyframe.tensor.linked import Derived
+from lazyframe.tensor.storage import located, read, view_of
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.guards import Guards
 from lazyframe.tracing.numbers import Number
+from lazyframe.tracing.parts import contents, split
 from lazyframe.tracing.script import listed
 
 
@@ -28,15 +28,16 @@ class Results:
         self._spans = set(map(id, self.trace.stand_ins.spans))
         self._built: dict[int, str] = {}
         users: dict[int, dict[int, Tensor]] = defaultdict(dict)
-        leaves = tree.leaves((self.trace.result, *self.trace.stores.values()), self._is_given)
-        for leaf in (*self.trace.survivors, *leaves):
+        roots = self.trace.result, *self.trace.stores.values()
+        for leaf in (*self.trace.survivors, *contents(roots, self._is_given)):
             if type(leaf) is Tensor and self._is_new(base := located(leaf).base):
                 users[id(base)][id(leaf)] = leaf
         self._computed: list[Tensor] = []
         for first, *others in (group.values() for group in users.values()):
             # A view needs its base only to share it. One that is 0-d would become a scalar.
             self._computed.append(located(first).base if others or not first.shape else first)
-        self.nodes = [view(self.trace.read(base), at) for base, at in map(located, self._computed)]
+        with self.trace:
+            self.nodes = list(map(read, self._computed))
 
     def adopt(self, arrays: Sequence[str]) -> None:
         """Make a tensor of each output's array. Calling the constructors would take too long."""
@@ -65,7 +66,7 @@ class Results:
         self.script.do(f"return {self._name(self.trace.result)}")
 
     def _is_new(self, base: Tensor) -> bool:
-        return self.trace.owns(base) or id(base) in self._spans
+        return self.trace.owns(base) or id(base) in self._spans or type(base) is Derived
 
     def _is_given(self, value: Any) -> bool:
         return id(value) in self.guards.objects
@@ -92,10 +93,10 @@ class Results:
             return f"{{{', '.join(pairs)}}}"
         if kind is np.ndarray:
             return f"{script.constant(value.copy())}.copy()"
-        children, structure = tree.flatten(value, lambda x: x is not value)
-        if structure.is_leaf() or value is None:
+        children, join = split(value)
+        if join is None:
             return script.constant(value)
-        return script.call(structure.unflatten, listed(*map(self._name, children)))
+        return script.call(join, listed(*map(self._name, children)))
 
     def _tensor(self, tensor: Tensor) -> str:
         base, layout = located(tensor)

@@ -13,6 +13,7 @@ import numpy as np
 from lazyframe.dtypes import Array, as_dtype
 from lazyframe.graph import Scope, constant, parameter
 from lazyframe.shapes import contiguous
+from lazyframe.tensor.linked import Derived
 from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
@@ -30,7 +31,8 @@ class Slide(NamedTuple):
 
 def is_partial(tensor: Tensor) -> bool:
     """Whether a tensor is a view of only a part of its base."""
-    return tensor._view is not None and tensor.size < tensor._view.base.size
+    base = located(tensor).base
+    return tensor.size < base.size and type(base) is not Derived
 
 
 class StandIns:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import sys
 from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass, field
@@ -16,12 +15,14 @@ from lazyframe.backends import memory
 from lazyframe.dtypes import Array, DType
 from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.graph import ArrayType, Node
+from lazyframe.tensor.indexing import Selection
 from lazyframe.tensor.operands import is_known
 from lazyframe.tensor.storage import located, read
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
 from lazyframe.tracing.frames import Recording
 from lazyframe.tracing.numbers import Ledger, Number
+from lazyframe.tracing.parts import contents
 from lazyframe.tracing.places import Place, is_plain
 from lazyframe.tracing.reads import site_at
 from lazyframe.tracing.sources import ARGS, KWARGS, Source, fixed
@@ -83,13 +84,12 @@ class Trace(Recording):
                 stand_ins.add_variables(self.changing, self.ledger)
             stand_ins.add_aliases()
             self.watch.start({**stand_ins.call, fixed(fn): fn}, stand_ins.leaves)
-            # In a context of its own, this frame ends even if Ctrl-C strikes as it is left.
-            self.result = contextvars.copy_context().run(self._call, fn)
+            with self, self.watch.running(sys._getframe()):
+                self.result = fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
             self.watch.generators.require_unused()
             self._require_separate_slides()
             self._note_changes()
         finally:
-            self.scope.is_open = False
             if not self.is_spent:
                 for place in self.watch.changed():
                     place.assign(place.value)
@@ -107,10 +107,6 @@ class Trace(Recording):
             versions.append(Taken(array, memory.copy(array, dtype), variable, places))
         versions[-1].sites.add(_user_site())
         return versions[-1].parameter
-
-    def _call(self, fn: Callable[..., Any]) -> Any:
-        with self, self.watch.running():
-            return fn(*self.stand_ins.call[ARGS], **self.stand_ins.call[KWARGS])
 
     def _require_separate_slides(self) -> None:
         """A slide is a copy, which is wrong if something else writes or reads the same base."""
@@ -131,6 +127,12 @@ class Trace(Recording):
 
     def _note_changes(self) -> None:
         stores = {place: place.now() for place in self.watch.changed()}
+        given = {id(place.value) for place in self.watch.places.values()}
+        made = contents([self.result, *stores.values()], lambda x: id(x) in given)
+        for selection in (x for x in made if type(x) is Selection):
+            raise selection.error
+        if any(tree.is_node_class(type(x)) and id(x) not in given for x in made):
+            self.watch.read_settings()
         leaves = tree.leaves(list(stores.values()))
         stored = {id(located(leaf).base) for leaf in leaves if type(leaf) is Tensor}
         after = self.watch.again()

@@ -11,6 +11,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import gc
 import os
 import sys
 import sysconfig
@@ -53,22 +54,23 @@ class Origin(enum.Enum):
 
     USER = enum.auto()  # everything
     PACKAGE = enum.auto()  # attributes and cells, but of its globals only settings and arrays
-    CLIENT = enum.auto()  # `nn`, `random` and `optim`: attributes and cells
+    CLIENT = enum.auto()  # `nn` and `optim`: attributes and cells
     TRUSTED = enum.auto()  # nothing
 
 
-_CLIENTS = (
-    *(os.path.join(LIBRARY_FOLDERS[0], x, "") for x in ("nn", "random")),
-    LIBRARY_FOLDERS[1],
-)
-_TRUSTED = (*LIBRARY_FOLDERS, os.path.join(os.path.dirname(np.__file__), ""), "<frozen ")
+_CLIENTS = (os.path.join(LIBRARY_FOLDERS[0], "nn", ""), LIBRARY_FOLDERS[1])
+_TRUSTED = (*LIBRARY_FOLDERS, "<frozen ")
+_DEPENDENCIES = [
+    f"-packages{os.sep}{name}{os.sep}"
+    for name in ("llvmlite", "ml_dtypes", "numpy", "optree", "platformdirs")
+]
 
 
 @functools.lru_cache(maxsize=4096)
 def origin_of(file: str) -> Origin:
     if file.startswith(_CLIENTS):
         return Origin.CLIENT
-    if file.startswith(_TRUSTED):
+    if file.startswith(_TRUSTED) or any(folder in file for folder in _DEPENDENCIES):
         return Origin.TRUSTED
     if "site-packages" in file or "dist-packages" in file:
         return Origin.PACKAGE
@@ -120,6 +122,15 @@ class Watch:
                 assert step.access
                 place = self._child(place, step.access, step.key)
 
+    def read_settings(self) -> None:
+        """Follow all attributes of modules and dataclasses, which a copy of one may have kept."""
+        for holder, inherited in self._holders:
+            if tree.is_node_class(type(holder.value)):
+                own = getattr(holder.value, "__dict__", {})
+                for name in own:
+                    self._read_attribute(holder, name, own, inherited, [WHOLE])
+        self._follow()
+
     def again(self) -> list[Place]:
         """Return the places that the same code would find now."""
         watch = Watch(self._fn, copies_arrays=False)
@@ -138,12 +149,12 @@ class Watch:
         ]
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Watch the code that this thread runs. A debugger or a coverage tool keeps working."""
+    def running(self, start: types.FrameType) -> Iterator[None]:
+        """Watch the code that a frame calls. A debugger or a coverage tool keeps working."""
         other, codes = sys.gettrace(), self._codes
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
-            if id(frame.f_code) not in codes:
+            if id(frame.f_code) not in codes and not _is_importing(frame, start):
                 self._enter(frame.f_code, frame.f_globals)
             if other is None:
                 return None
@@ -151,15 +162,19 @@ class Watch:
             sys.settrace(on_call)
             return on_line
 
+        collects = gc.isenabled()
         try:
+            gc.disable()  # its callbacks and finalisers would pass for part of the trace
             sys.settrace(on_call)
             yield
         finally:
             sys.settrace(other)
+            if collects:
+                gc.enable()
 
     def _enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
         origin = origin_of(code.co_filename)
-        if origin is Origin.TRUSTED or code.co_name == "<module>":
+        if origin is Origin.TRUSTED:
             self._codes[id(code)] = code, None
             return
         if origin is Origin.PACKAGE and _package(namespace.get("__name__")) == _package(
@@ -203,13 +218,8 @@ class Watch:
             if getattr(fn, name):
                 self._visit(function, ATTRIBUTE, name, [WHOLE])
         for number, name in enumerate(fn.__code__.co_freevars):
-            if name in reads.cells and (cell := fn.__closure__[number]) != _EMPTY_CELL:
-                if function.source.path()[0].root is None:  # an argument, which may be another
-                    holder = self._child(
-                        self._child(function, ATTRIBUTE, "__closure__"), ITEM, number
-                    )
-                else:
-                    holder = self._place(fixed(cell), cell, None)
+            if name in reads.cells and fn.__closure__[number] != _EMPTY_CELL:
+                holder = self._child(self._child(function, ATTRIBUTE, "__closure__"), ITEM, number)
                 self._visit(holder, CELL, "cell_contents", reads.cells[name])
 
     def _read_attributes(
@@ -346,6 +356,14 @@ class Watch:
             inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
             for key in () if place.is_bulk else items_of(container):
                 self._visit(place, access, key, [inner])
+
+
+def _is_importing(frame: types.FrameType | None, start: types.FrameType) -> bool:
+    while frame and frame is not start:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _package(module: object) -> str:

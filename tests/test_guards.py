@@ -1,0 +1,312 @@
+"""A compiled function notices each change to the Python state that it read, and no other."""
+
+import collections
+import dataclasses
+import functools
+import math
+import random
+import sys
+import types
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lazyframe as lf
+from lazyframe import nn
+
+RATE = 1.0
+
+
+def agree(fn, change, steps=5, *, misses=None):
+    """After each change, the compiled function gives what the plain one does."""
+    compiled, x = lf.compile(fn, backend="interpreter"), lf.arange(3.0)
+    results = set()
+    for step in range(steps):
+        change(step)
+        want = np.asarray(fn(x))
+        assert_array_equal(np.asarray(compiled(x)), want, strict=True)
+        results.add(want.tobytes())
+    assert len(results) > 1
+    assert misses is None or compiled.cache_info().misses == misses
+
+
+class Plain:
+    rate = 1.0
+
+    @property
+    def double(self):
+        return self.rate * 2
+
+    def __getitem__(self, key):
+        return self.rate + key
+
+    def apply(self, x):
+        return x * self.rate
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    rate: float
+
+
+class TestRebinding:
+    @pytest.mark.parametrize("make", [Plain, Slotted, types.SimpleNamespace, nn.Module])
+    def test_an_attribute(self, make):
+        config = make()
+        agree(lambda x: x * config.rate, lambda i: setattr(config, "rate", i / 2), misses=2)
+        assert type(config.rate) is float
+
+    @pytest.mark.parametrize(
+        "read",
+        [
+            lambda config, x: x * config.double,
+            lambda config, x: x * config[1],
+            lambda config, x: config.apply(x),
+            lambda config, x: functools.partial(Plain.apply, config)(x),
+            lambda config, x: x * getattr(config, "".join(["ra", "te"])),
+            lambda config, x: x * sum(vars(config).values()),
+            lambda config, x: x * sum(each.rate for each in [config]),
+        ],
+    )
+    def test_an_attribute_that_is_read_in_a_roundabout_way(self, read):
+        config = Plain()
+        agree(lambda x: read(config, x), lambda i: setattr(config, "rate", i / 2), misses=2)
+
+    def test_a_class_attribute_and_one_that_shadows_it(self, monkeypatch):
+        config = Plain()
+        agree(config.apply, lambda i: monkeypatch.setattr(config if i > 2 else Plain, "rate", i))
+
+    def test_a_method(self):
+        config = Plain()
+        agree(lambda x: config.apply(x), lambda i: i and setattr(config, "apply", lambda x: x + i))
+
+    def test_an_attribute_that_appears(self):
+        config = types.SimpleNamespace()
+        agree(lambda x: x * getattr(config, "k", 7), lambda i: i > 1 and setattr(config, "k", i))
+
+    def test_a_global_of_another_module(self, monkeypatch):
+        module = sys.modules[__name__]
+        agree(lambda x: x * module.RATE, lambda i: monkeypatch.setattr(module, "RATE", i), misses=2)
+
+    def test_a_frozen_object_that_is_replaced(self):
+        box = [None]
+        agree(lambda x: x * box[0].rate, lambda i: box.__setitem__(0, Frozen(i / 2)), misses=2)
+
+    @pytest.mark.parametrize("make", [dict, collections.OrderedDict, collections.defaultdict])
+    def test_an_item_but_not_its_neighbour(self, make):
+        config = make()
+        change = lambda i: config.update({"rate": i / 2, f"other{i}": i})  # noqa: E731
+        agree(lambda x: x * config["rate"], change, misses=2)
+
+    @pytest.mark.parametrize("size", [3, 1000])
+    def test_an_item_that_is_found_by_a_variable(self, size):
+        rates, at = [1.0] * size, 2
+        agree(lambda x: x * rates[at], lambda i: rates.__setitem__(2, i / 2))
+
+    def test_a_list_or_a_set_that_grows(self):
+        layers, flags = [], set()
+        agree(
+            lambda x: functools.reduce(lambda y, f: f(y), layers, x),
+            lambda i: layers.append(lf.sin),
+        )
+        agree(lambda x: x + 1 if 3 in flags else x, flags.add)
+
+    def test_a_default_value(self):
+        options = {}
+        agree(lambda x, o=options: x * o.get("k", 9), lambda i: i and options.update(k=i))
+
+    def test_a_layer_that_is_replaced_or_added(self):
+        model = nn.Sequential(nn.ReLU())
+        agree(model, lambda i: model.append(nn.Linear(3, 3)))
+        agree(model, lambda i: model.__setitem__(0, [lf.sin, lf.cos][i % 2]))
+
+    def test_a_tensor_is_traced_again_only_once(self):
+        config = Plain()
+        agree(config.apply, lambda i: setattr(config, "rate", lf.full(3, i / 2)), misses=2)
+
+    def test_a_slice_that_moves(self):
+        config, data = Plain(), lf.arange(9.0)
+        agree(config.apply, lambda i: setattr(config, "rate", data[i : i + 3]), misses=2)
+
+    def test_a_tracer_that_was_there_goes_on_working(self):
+        seen, before = [], sys.gettrace()
+
+        def tracer(frame, event, arg):
+            seen.append(frame.f_code.co_name)
+
+        def double(x):
+            return x * 2
+
+        sys.settrace(tracer)
+        try:
+            lf.compile(double, backend="interpreter")(lf.ones(2))
+            assert sys.gettrace() is tracer
+        finally:
+            sys.settrace(before)
+        assert "double" in seen
+
+
+class TestSideEffects:
+    def test_counting_and_logging_happen_at_tracing_alone(self):
+        count, log, counts, holder = 0, [], {"n": 0}, types.SimpleNamespace(n=0)
+
+        @lf.compile
+        def fn(x):
+            nonlocal count
+            count += 1
+            counts["n"] += 1
+            holder.n += 1
+            log.append(x.shape)
+            return x + 1
+
+        for size in (1, 2, 1, 2, 1):
+            fn(lf.ones(size))
+        assert (count, counts["n"], holder.n, log) == (2, 2, 2, [(1,), (2,)])
+
+    def test_state_that_the_function_rebinds_goes_on_as_in_plain_code(self):
+        class Average:
+            def __init__(self):
+                self.mean, self.count = lf.zeros(2), 0
+
+            def add(self, x):
+                self.count += 1
+                self.mean = self.mean + (x - self.mean) / self.count
+
+        average = Average()
+        add = lf.compile(average.add)
+        for i in range(9):
+            add(lf.full(2, float(i)))
+        assert_allclose(average.mean, [4, 4])
+        assert (average.count, type(average.count), add.cache_info().misses) == (9, int, 2)
+
+    @pytest.mark.parametrize("style", ["none", "dict", "absent", "object"])
+    def test_state_that_is_made_on_first_use(self, style):
+        holder = types.SimpleNamespace(total=None, table={})
+
+        def total():
+            if style == "dict":
+                return holder.table.setdefault("total", lf.zeros(2))
+            if style == "absent":
+                try:
+                    return holder.other
+                except AttributeError:
+                    holder.other = lf.zeros(2)
+                    return holder.other
+            if holder.total is None:
+                zeros = lf.zeros(2)
+                holder.total = types.SimpleNamespace(x=zeros) if style == "object" else zeros
+            return holder.total.x if style == "object" else holder.total
+
+        add = lf.compile(lambda x: total().__iadd__(x) * 1)
+        assert [float(add(lf.ones(2))[0]) for _ in range(5)] == [1, 2, 3, 4, 5]
+        assert (float(total()[0]), add.cache_info().misses) == (5, 2)
+
+    @pytest.mark.parametrize("source", ["generator", "method", "numpy", "python", "imported"])
+    def test_an_outside_generator_is_refused(self, source):
+        rng = np.random.default_rng(0)
+        draw = {
+            "generator": lambda: rng.normal(),
+            "method": rng.normal,
+            "numpy": lambda: np.random.rand(),
+            "python": lambda: random.random(),
+            "imported": random.random,
+        }[source]
+        with pytest.raises(lf.TraceError, match=r"lf\.random"):
+            lf.compile(lambda x: x + draw())(lf.ones(2))
+
+    def test_a_generator_that_is_seeded_inside_gives_constants(self):
+        fn = lf.compile(lambda x: x + np.random.default_rng(1).random(2))
+        assert_array_equal(fn(lf.zeros(2)), np.random.default_rng(1).random(2))
+
+
+class TestCapturedArrays:
+    @pytest.mark.parametrize(
+        ("use", "misses"),
+        [
+            (lambda t: lambda x: x + t, 1),
+            (lambda t: lambda x: t.T @ x / t.shape[0], 1),
+            (lambda t: lambda x: lf.asarray(t)[0] * x, 1),
+            (lambda t: lambda x: x + t * 2, 5),
+            (lambda t: lambda x: x + t + t.sum(), 5),
+            (lambda t: lambda x: x + t + np.array(t)[0, 0], 5),
+            (lambda t: lambda x: x * float(lf.sum(t)), 5),
+        ],
+    )
+    def test_one_that_is_refilled(self, use, misses):
+        table = np.zeros((3, 3))
+        agree(use(table), table.fill, misses=misses)
+
+    def test_one_that_is_rebound(self):
+        config = Plain()
+        agree(config.apply, lambda i: setattr(config, "rate", np.arange(6.0)[::2] * i), misses=1)
+
+    def test_one_that_the_function_refills(self):
+        scratch = np.zeros(3)
+
+        def fn(x):
+            for k in (1, 2):
+                scratch[:] = k
+                x = x * scratch + scratch
+            return x
+
+        compiled = lf.compile(fn)
+        for _ in range(3):
+            assert_array_equal(compiled(lf.ones(3)), [6, 6, 6])
+
+    def test_one_that_decides_a_shape(self):
+        mask = np.zeros(3, bool)
+        agree(lambda x: x[mask], lambda i: mask.__setitem__(i % 3, i < 3))
+
+
+class TestChangingNumbers:
+    @pytest.mark.parametrize("kind", [float, int, np.float64, np.float32, np.int16])
+    @pytest.mark.parametrize(
+        "fn",
+        [
+            lambda x, t: x * (1 - 0.5**t) / (t + 1) - abs(-t) % 7,
+            lambda x, t: x * math.sqrt(t) + np.cos(t),
+            lambda x, t: x * max(t, 0) if isinstance(t, int | float) and t else x - t,
+            lambda x, t: lf.where(x > t, lf.full(3, t), lf.asarray([t, 1, 2])),
+            lambda x, t: t * x**t,
+        ],
+    )
+    def test_arithmetic_needs_one_more_trace(self, fn, kind):
+        compiled, x = lf.compile(fn, backend="interpreter"), lf.arange(3, dtype=lf.float32)
+        for t in map(kind, range(1, 8)):
+            assert_array_equal(np.asarray(compiled(x, t)), np.asarray(fn(x, t)), strict=True)
+        assert compiled.cache_info().misses == 2
+
+    @pytest.mark.parametrize(
+        "fn",
+        [
+            lambda x, t: x * len(f"{10**t}"),
+            lambda x, t: x * {1: 5, 2: 6}.get(t, 0),
+            lambda x, t: x * np.ones(3, np.float32) * (np.ones(3, np.float32) * t),
+            lambda x, t: x * (2**t if t % 2 else 2**-t),
+            lambda x, t: x * t.bit_length() + sum(range(t)),
+            lambda x, t: x * int.bit_count(t),
+            lambda x, t: lf.astype(x, lf.int8) < 50 * t - 49,
+        ],
+    )
+    def test_any_other_use_is_still_right(self, fn):
+        compiled, x = lf.compile(fn, backend="interpreter"), lf.arange(3, dtype=lf.float32)
+        for t in (1, 2, 3, 4, 5, 2):
+            assert_array_equal(np.asarray(compiled(x, t)), np.asarray(fn(x, t)), strict=True)
+
+    def test_an_error_in_the_arithmetic_is_raised_at_its_call(self):
+        fn = lf.compile(lambda x, t: x * (1 / t))
+        assert [float(fn(lf.ones(()), t)) for t in (1, 2, 4)] == [1, 0.5, 0.25]
+        with pytest.raises(ZeroDivisionError):
+            fn(lf.ones(()), 0)
+
+    def test_a_number_is_returned_as_a_number(self):
+        fn = lf.compile(lambda options: options["t"][0] + 1)
+        assert [(r := fn({"t": (t,)}), type(r)) for t in range(4)] == [
+            (t + 1, int) for t in range(4)
+        ]
+        assert fn.cache_info().misses == 2
