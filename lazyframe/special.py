@@ -40,6 +40,11 @@ def _in_float64(*arrays: ArrayLike) -> tuple[list[Tensor], DType]:
     return [x.astype(FLOAT64) for x in tensors], tensors[0].dtype
 
 
+def _where(condition: Tensor, chosen: ArrayLike, other: ArrayLike) -> Tensor:
+    result: Tensor = f.where(condition, chosen, other)
+    return result
+
+
 def _apply(primitive: Primitive, x: ArrayLike) -> Tensor:
     return wrap(primitive(as_node(_inexact(x)[0])))
 
@@ -73,7 +78,7 @@ def log_ndtr(x: ArrayLike, /) -> Tensor:
     """Return `log(ndtr(x))`, accurately in both tails."""
     (x,) = _inexact(x)
     left = f.log(_apply(special.erfcx, x * -math.sqrt(0.5)) * 0.5) - x * 0.5 * x
-    return f.where(x < 0, left, f.log1p(-ndtr(-x)))
+    return _where(x < 0, left, f.log1p(-ndtr(-x)))
 
 
 def expit(x: ArrayLike, /) -> Tensor:
@@ -84,20 +89,20 @@ def expit(x: ArrayLike, /) -> Tensor:
 def logit(p: ArrayLike, /) -> Tensor:
     """Return `log(p / (1 - p))`, the inverse of `expit`."""
     (p,) = _inexact(p)
-    return f.where(p < 0.25, f.log(p / (1 - p)), f.atanh(2 * p - 1) * 2)
+    return _where(p < 0.25, f.log(p / (1 - p)), f.atanh(2 * p - 1) * 2)
 
 
 def xlogy(x: ArrayLike, y: ArrayLike, /) -> Tensor:
     """Return `x * log(y)`, which is 0 where `x` is 0 and `y` is a number."""
     x, y = _inexact(x, y)
     logarithm = f.log(y)
-    return f.where((x == 0) & ~f.isfinite(logarithm) & ~f.isnan(y), 0, x * logarithm)
+    return _where((x == 0) & ~f.isfinite(logarithm) & ~f.isnan(y), 0, x * logarithm)
 
 
 def entr(x: ArrayLike, /) -> Tensor:
     """Return `-x * log(x)`, which is 0 at 0 and minus infinity below."""
     (x,) = _inexact(x)
-    return f.where(x < 0, -math.inf, 0 - xlogy(x, x))
+    return _where(x < 0, -math.inf, 0 - xlogy(x, x))
 
 
 def gammaln(x: ArrayLike, /) -> Tensor:
@@ -115,25 +120,25 @@ def _stirling_error(x: Tensor) -> Tensor:
     direct = gammaln(x) - (x - 0.5) * f.log(x) + x - math.log(math.tau) / 2
     small = 1 / (x * x)
     series = functools.reduce(lambda total, c: total * small + c, STIRLING[::-1], 0 * small)
-    return f.where(x < 10, direct, series / x)
+    return _where(x < 10, direct, series / x)
 
 
 def betaln(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """Return the logarithm of the beta function's absolute value."""
     (a, b), dtype = _in_float64(a, b)
-    less, more, total = f.where(a < b, a, b), f.where(a < b, b, a), a + b
+    less, more, total = _where(a < b, a, b), _where(a < b, b, a), a + b
     # Two large logarithms would cancel, so Stirling's formula gives their difference.
     change = less * (1 - f.log(total)) - (more - 0.5) * f.log1p(less / more)
     change = change + _stirling_error(more) - _stirling_error(total)
-    change = f.where((more > 10) & (total > 10), change, gammaln(more) - gammaln(total))
-    return (gammaln(less) + f.where(more == math.inf, -less * math.inf, change)).astype(dtype)
+    change = _where((more > 10) & (total > 10), change, gammaln(more) - gammaln(total))
+    return (gammaln(less) + _where(more == math.inf, -less * math.inf, change)).astype(dtype)
 
 
 def _deviance(a: Tensor, x: Tensor, count: ArrayLike = 1) -> Tensor:
     """Return `a * log(a / mean) + mean - a` for the mean `count * x`, without cancelling."""
     excess = count * x - a
-    ratio = f.where(abs(excess) < a / 2, f.log1p(excess / a), f.log(x) - f.log(a / count))
-    return excess - a * ratio
+    ratio = _where(abs(excess) < a / 2, f.log1p(excess / a), f.log(x) - f.log(a / count))
+    return f.subtract(excess, a * ratio)
 
 
 def _integral(decay: Callable[[Tensor], Tensor], slope: Tensor, curvature: Tensor) -> Tensor:
@@ -152,16 +157,16 @@ def _integral(decay: Callable[[Tensor], Tensor], slope: Tensor, curvature: Tenso
 def _incomplete_gamma(a: ArrayLike, x: ArrayLike, *, upper: bool) -> Tensor:
     (a, x), dtype = _in_float64(a, x)
     is_inside = (a > 0) & (x > 0) & (a < math.inf) & (x < math.inf)
-    edge = f.where((a < 0) | (x < 0) | ~((a < x) | (a > x)), math.nan, ((a < x) ^ upper) * 1.0)
-    a, x = f.where(is_inside, a, 1), f.where(is_inside, x, 1)
+    edge = _where((a < 0) | (x < 0) | ~((a < x) | (a > x)), math.nan, ((a < x) ^ upper) * 1.0)
+    a, x = _where(is_inside, a, 1), _where(is_inside, x, 1)
     # The tail away from the peak is integrated over log(t / x). A step of the recurrence in `a`
     # makes the lower one decay fast enough.
     is_lower = x < a + 1
-    side, shape = f.where(is_lower, -1.0, 1.0), f.where(is_lower, a + 1, a)
+    side, shape = _where(is_lower, -1.0, 1.0), _where(is_lower, a + 1, a)
     area = _integral(lambda u: x * f.expm1(side * u) - shape * side * u, abs(shape - x), x)
     density = f.exp(-_deviance(a, x) - _stirling_error(a)) * f.sqrt(a / math.tau)
-    tail = f.minimum(density * f.where(is_lower, (1 + x * area) / a, area), 1)
-    return f.where(is_inside, f.where(is_lower ^ upper, tail, 1 - tail), edge).astype(dtype)
+    tail = f.minimum(density * _where(is_lower, (1 + x * area) / a, area), 1)
+    return _where(is_inside, _where(is_lower ^ upper, tail, 1 - tail), edge).astype(dtype)
 
 
 def gammainc(a: ArrayLike, x: ArrayLike, /) -> Tensor:
@@ -180,14 +185,14 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Tensor:
     is_proper = (a > 0) & (b > 0) & (a + b < math.inf)
     is_inside = is_proper & (x > 0) & (x < 1)
     is_valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & (is_proper | (a != b))
-    edge = f.where(is_valid, ((x == 1) | ((x > 0) & (a < b))) * 1.0, math.nan)
-    a, b, x = (f.where(is_inside, value, 0.5) for value in (a, b, x))
+    edge = _where(is_valid, ((x == 1) | ((x > 0) & (a < b))) * 1.0, math.nan)
+    a, b, x = (_where(is_inside, value, 0.5) for value in (a, b, x))
     # By symmetry the lower tail is enough. It is integrated over the logit, as the gamma's is.
     is_lower = x * (a + b + 2) < a + 1
-    a, b = f.where(is_lower, a, b), f.where(is_lower, b, a)
-    x, y, total = f.where(is_lower, x, 1 - x), f.where(is_lower, 1 - x, x), a + b
-    side, share = f.where(x < y, -1.0, 1.0), f.where(x < y, x, y)
-    shape = f.where(x < y, a + 1, b)
+    a, b = _where(is_lower, a, b), _where(is_lower, b, a)
+    x, y, total = _where(is_lower, x, 1 - x), _where(is_lower, 1 - x, x), a + b
+    side, share = _where(x < y, -1.0, 1.0), _where(x < y, x, y)
+    shape = _where(x < y, a + 1, b)
     area = _integral(
         lambda u: (total + 1) * f.log1p(share * f.expm1(side * u)) - shape * side * u,
         (a + 1) * y - b * x,
@@ -196,7 +201,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Tensor:
     errors = _stirling_error(total) - _stirling_error(a) - _stirling_error(b)
     density = f.exp(errors - _deviance(a, x, total) - _deviance(b, y, total))
     tail = f.minimum(density * f.sqrt(b / total / a / math.tau) * (1 + total * x * area), 1)
-    return f.where(is_inside, f.where(is_lower, tail, 1 - tail), edge).astype(dtype)
+    return _where(is_inside, _where(is_lower, tail, 1 - tail), edge).astype(dtype)
 
 
 def _peak(x: Tensor, axis: Any) -> Tensor:
@@ -215,14 +220,14 @@ def softmax(x: ArrayLike, axis: Any = None) -> Tensor:
 
 def _finite_peak(x: Tensor, axis: Any) -> Tensor:
     peak = _peak(x, axis)
-    return f.where(f.isfinite(peak), peak, 0)
+    return _where(f.isfinite(peak), peak, 0)
 
 
 def log_softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     """Return the logarithm of `softmax`, without its underflow."""
     (x,) = _inexact(x)
     shifted = x - _finite_peak(x, axis)
-    return shifted - f.log(f.sum(f.exp(shifted), axis, keepdims=True))
+    return f.subtract(shifted, f.log(f.sum(f.exp(shifted), axis, keepdims=True)))
 
 
 def logsumexp(
@@ -239,9 +244,9 @@ def logsumexp(
         terms = f.exp(a - peak)
     else:
         a, b = _inexact(a, b)
-        peak = _finite_peak(f.where(b == 0, -math.inf, a), axis)
+        peak = _finite_peak(_where(b == 0, -math.inf, a), axis)
         terms = f.exp(a - peak)
-        terms = f.where((b == 0) & ~f.isfinite(terms), 0, b * terms)
+        terms = _where((b == 0) & ~f.isfinite(terms), 0, b * terms)
     total = f.sum(terms, axis, keepdims=keepdims)
     result = f.log(abs(total) if return_sign else total) + f.reshape(peak, total.shape)
     return (result, f.sign(total)) if return_sign else result

@@ -61,6 +61,7 @@ def test_incomplete_gamma_in_the_bulk_and_in_the_tails(name, compiled):
 def test_beta_functions_in_the_bulk_and_in_the_tails(compiled):
     a, b, rng = parameters(0), parameters(1), np.random.default_rng(2)
     x = np.stack([rng.beta(a, b), rng.random(len(a))])
+    x = np.maximum(x, 1e-300)  # SciPy loses digits at subnormals
     check("betainc", compiled, a, b, x, rtol=1e-10, atol=1e-250)
     check("betaln", compiled, a, b, rtol=1e-9, atol=1e-9)
 

@@ -93,6 +93,13 @@ def test_elementary_functions_are_within_3_ulp_everywhere(primitive, dtype):
         assert_within(3, native(primitive, *arrays, lanes=8, target=target), exact, arrays)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant == 52, reason="it needs a wider type")
+@each_float
+def test_tanh_keeps_its_bound_where_its_reduction_cancels_most(dtype):
+    x = np.random.default_rng(0).uniform(0.17, 0.26, 1_000_000).astype(dtype)
+    assert_within(2.75, native(elementary.tanh, x), np.tanh(x.astype(np.longdouble)), [x])
+
+
 @each(ELEMENTARY)
 @each_float
 def test_the_number_of_lanes_changes_no_bit(primitive, dtype):
@@ -243,7 +250,9 @@ def undefined_symbols(code):
 @pytest.mark.skipif("linux" not in targets.NEON.triple, reason="the objects must be ELF")
 @pytest.mark.parametrize("target", targets.TARGETS, ids=lambda t: t.name)
 def test_code_for_any_target_needs_only_the_c_library(target):
-    needed = undefined_symbols(jit.assemble(pool.source(target) + "define i1 @is_interrupted() { ret i1 false }", target))
+    needed = undefined_symbols(
+        jit.assemble(pool.source(target) + "define i1 @is_interrupted() { ret i1 false }", target)
+    )
     for dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT8, dtypes.UINT64):
 
         def everything(a, b, dtype=dtype):

@@ -108,6 +108,22 @@ FITS = [
         (0, 0.04),
         {"float64": 8},
     ),
+    Fit(
+        "COARSE_LOG2",
+        "log2((1 + x) / (1 - x)) = x * p(x**2), for float32 powers",
+        lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) / mp.log(2),
+        lambda z: mp.log(2) / 2,
+        (0, 0.04),
+        {"float64": 5},
+    ),
+    Fit(
+        "COARSE_EXP2",
+        "2**x = p(x), for float32 powers",
+        lambda x: 2**x,
+        lambda x: 2**-x,
+        (-0.5, 0.5),
+        {"float64": 7},
+    ),
     Fit("CBRT", "cbrt(x) = p(x)", mp.cbrt, lambda x: 1 / mp.cbrt(x), (0.375, 3), both(3, 7)),
     odd("SIN", "sin(x)", mp.sin, OCTANT, both(3, 6)),
     even("COS", "cos(x)", mp.cos, OCTANT, both(3, 6)),
@@ -198,7 +214,7 @@ def describe(fits):
     """Yield the lines of one table, from the fits of its dtypes."""
     yield f"\n# {fits[0].meaning}"
     yield f"{fits[0].name} = {{"
-    for fit, dtype in ((fit, dtype) for fit in fits for dtype in fit.terms):
+    for fit, dtype in ((each, name) for each in fits for name in each.terms):
         coefficients, error = solve(fit, dtype)
         yield f"    {dtype.upper()}: (  # off by {float(error / np.finfo(dtype).eps):.2g} epsilon"
         for start in range(0, len(coefficients), 3):

@@ -30,7 +30,7 @@ def erfcx(x: Expr) -> Expr:
 
 
 def _complement(x: Expr, rate: float, weight: float) -> Expr:
-    """Return `weight * erfc(x * sqrt(rate))`. The exponent is exact, since its errors would grow."""
+    """Return `weight * erfc(x * sqrt(rate))`. The exponent is exact, as errors in it grow."""
     size = at_most(abs(x), 40)
     high, low = exact_product(size * -rate, size)
     near_one, k = exp_parts(high)

@@ -109,6 +109,8 @@ def tanh(x: Expr) -> Expr:
     shifter = form.shifter + form.bias - 1  # the low bits become the exponent of 2 ** (k - 1)
     shifted = fma(size, 2 / math.log(2), shifter)
     r = fma(shifted - shifter, -math.log(2) / 2, size)
+    if x.dtype == FLOAT64:  # in float32, log(2) happens to round with almost no error
+        r = fma(shifted - shifter, -pieces(LOG_2, FLOAT64, 2)[1] / 2, r)
     c = polynomial(r * r, (1, *COTH[x.dtype]))
     growth = (bits(shifted) << form.fraction).bitcast(x.dtype) - 0.5
     return copysign(fma(growth, c + r, r) / fma(growth, c + r, c), x)

@@ -100,6 +100,10 @@ def at_least(x: Expr, limit: Operand) -> Expr:
 
 def polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
     """Evaluate by Horner's rule. The constant term comes first."""
+    if len(coefficients) > 16:  # a processor cannot see past one long chain, so make it two
+        low, high = coefficients[:2], coefficients[2:]
+        even, odd = (polynomial(x * x, high[start::2]) for start in (0, 1))
+        return polynomial(x, (*low, fma(odd, x, even)))
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)

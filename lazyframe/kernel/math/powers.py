@@ -6,11 +6,13 @@ import math
 
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, SIGNED
 from lazyframe.kernel.expr import Const, Expr, apply, fma, routine, select
-from lazyframe.kernel.math.coefficients import CBRT
+from lazyframe.kernel.math.coefficients import CBRT, COARSE_EXP2, COARSE_LOG2
 from lazyframe.kernel.math.double_word import Pair, exact_product
-from lazyframe.kernel.math.exponential import exp, exp_of_pair, scale
+from lazyframe.kernel.math.exponential import exp_of_pair, scale
 from lazyframe.kernel.math.formats import (
     FORMATS,
+    at_least,
+    at_most,
     copysign,
     is_finite,
     is_inf,
@@ -19,7 +21,7 @@ from lazyframe.kernel.math.formats import (
     signbit,
     sqrt,
 )
-from lazyframe.kernel.math.logarithm import log, log_as_pair
+from lazyframe.kernel.math.logarithm import log_as_pair
 
 
 def power(x: Expr, y: Expr) -> Expr:
@@ -48,10 +50,19 @@ def _integer_power(x: Expr, y: Expr) -> Expr:
     return select((y < 0) & x.ne(1) & x.ne(-1), 0, result) if x.dtype in SIGNED else result
 
 
+def _single_power(x: Expr, y: Expr) -> Expr:
+    """Float64 holds the extra bits that the logarithm needs, and short polynomials supply them."""
+    mantissa = apply("mantissa", x).to(FLOAT64)
+    s = (mantissa - 1) / (mantissa + 1)
+    logarithm = fma(s, polynomial(s * s, COARSE_LOG2[FLOAT64]), apply("exponent", x).to(FLOAT64))
+    t = at_most(at_least(logarithm * y.to(FLOAT64), -200), 200)
+    return scale(polynomial(t - rint(t), COARSE_EXP2[FLOAT64]), rint(t)).to(FLOAT32)
+
+
 @routine
 def _float_power(x: Expr, y: Expr) -> Expr:
     if x.dtype == FLOAT32:
-        size = exp(y.to(FLOAT64) * log(abs(x).to(FLOAT64))).to(FLOAT32)
+        size = _single_power(abs(x), y)
     else:
         logarithm = log_as_pair(abs(x))
         high, low = exact_product(y, logarithm.high)
