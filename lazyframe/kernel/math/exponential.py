@@ -109,8 +109,10 @@ def tanh(x: Expr) -> Expr:
     shifter = form.shifter + form.bias - 1  # the low bits become the exponent of 2 ** (k - 1)
     shifted = fma(size, 2 / math.log(2), shifter)
     r = fma(shifted - shifter, -math.log(2) / 2, size)
-    if x.dtype == FLOAT64:  # in float32, log(2) happens to round with almost no error
-        r = fma(shifted - shifter, -pieces(LOG_2, FLOAT64, 2)[1] / 2, r)
-    c = polynomial(r * r, (1, *COTH[x.dtype]))
-    growth = (bits(shifted) << form.fraction).bitcast(x.dtype) - 0.5
-    return copysign(fma(growth, c + r, r) / fma(growth, c + r, c), x)
+    h = (bits(shifted) << form.fraction).bitcast(x.dtype) - 0.5
+    if x.dtype == FLOAT32:
+        c = polynomial(r * r, (1, *COTH[x.dtype]))
+        return copysign(fma(h, c + r, r) / fma(h, c + r, c), x)
+    # In float64 log(2) rounds less kindly, and rounding `c` as well would pass 3 ulp.
+    excess = r * r * polynomial(r * r, COTH[x.dtype])
+    return copysign(fma(h, excess, fma(h + 1, r, h)) / fma(h + 1, excess, fma(h, r, h + 1)), x)
