@@ -113,6 +113,7 @@ def tanh(x: Expr) -> Expr:
     if x.dtype == FLOAT32:
         c = polynomial(r * r, (1, *COTH[x.dtype]))
         return copysign(fma(h, c + r, r) / fma(h, c + r, c), x)
-    # In float64 log(2) rounds less kindly, and rounding `c` as well would pass 3 ulp.
-    excess = r * r * polynomial(r * r, COTH[x.dtype])
-    return copysign(fma(h, excess, fma(h + 1, r, h)) / fma(h + 1, excess, fma(h, r, h + 1)), x)
+    # In float64 log(2) rounds less kindly, and that form passes 3 ulp. Here errors partly cancel.
+    p = polynomial(r * r, COTH[x.dtype])
+    top = h + fma(h, fma(r * r, p, r), r)
+    return copysign(top / (top + (1 + fma(r * r, p, -r))), x)
