@@ -10,7 +10,6 @@ from lazyframe.functions.choosing import where
 from lazyframe.functions.creation import arange, asarray
 from lazyframe.functions.joining import roll
 from lazyframe.functions.padding import pad
-from lazyframe.functions.products import conjugated
 from lazyframe.functions.shaping import along
 from lazyframe.primitives.fft import OPPOSITE_NORMS, Fourier
 from lazyframe.shapes import as_axes, as_axis, as_shape
@@ -97,7 +96,7 @@ def hfft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
     """Return the real transform of a Hermitian signal, from its first half."""
-    return irfft(conjugated(a), n, axis, OPPOSITE_NORMS[_norm(norm)], out)
+    return irfft(as_tensor(a).conj(), n, axis, OPPOSITE_NORMS[_norm(norm)], out)
 
 
 def ihfft(

@@ -174,7 +174,7 @@ def _numeric(x: ArrayLike) -> Node:
 @ufunc
 def fabs(x: ArrayLike, /) -> Tensor:
     """Return the magnitude of a real number, as floating point."""
-    return copysign(x, 1)
+    return copysign(x, True)
 
 
 @ufunc

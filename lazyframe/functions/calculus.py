@@ -12,7 +12,6 @@ from lazyframe.functions.creation import asarray
 from lazyframe.functions.joining import concatenate
 from lazyframe.functions.logic import isnan
 from lazyframe.functions.padding import pad
-from lazyframe.functions.products import conjugated
 from lazyframe.functions.shaping import along, atleast_1d, broadcast_to, flip, moveaxis, ravel
 from lazyframe.functions.sorting import argsort, searchsorted
 from lazyframe.functions.windows import sliding_window_view
@@ -154,7 +153,7 @@ def _slide(long: Tensor, short: Tensor, mode: str) -> Tensor:
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """Return the cross-correlation of two vectors, the second of them conjugated."""
-    x, y = as_tensor(a), conjugated(v)
+    x, y = as_tensor(a), as_tensor(v).conj()
     return _slide(x, y, mode) if x.size >= y.size else flip(_slide(y, x, mode))
 
 

@@ -19,15 +19,15 @@ from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "ScalarType", "astype", "bfloat16", "bool", "bool_", "byte", "can_cast", "cdouble", "complex64",
-    "complex128", "csingle", "double", "finfo", "float16", "float32", "float64", "half", "iinfo",
-    "int8", "int16", "int32", "int64", "int_", "intc", "intp", "isdtype", "long", "longlong",
-    "promote_types", "result_type", "short", "single", "ubyte", "uint", "uint8", "uint16", "uint32",
-    "uint64", "uintc", "uintp", "ulong", "ulonglong", "ushort",
+    "astype", "bfloat16", "bool", "bool_", "byte", "can_cast", "cdouble", "complex64", "complex128",
+    "csingle", "double", "finfo", "float16", "float32", "float64", "half", "iinfo", "int8", "int16",
+    "int32", "int64", "int_", "intc", "intp", "isdtype", "long", "longlong", "promote_types",
+    "result_type", "short", "single", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64",
+    "uintc", "uintp", "ulong", "ulonglong", "ushort",
 ]  # fmt: skip
 
 
-class ScalarType:
+class Scalar:
     """A dtype that can be called to convert, as `np.float32` can. It equals the `dtype` object."""
 
     def __init__(self, dtype: DType) -> None:
@@ -59,21 +59,21 @@ class ScalarType:
         return f"lazyframe.{self.dtype}"
 
 
-bool = bool_ = ScalarType(dtypes.BOOL)
-int8 = byte = ScalarType(dtypes.INT8)
-int16 = short = ScalarType(dtypes.INT16)
-int32 = intc = ScalarType(dtypes.INT32)
-int64 = int_ = intp = long = longlong = ScalarType(dtypes.INT64)
-uint8 = ubyte = ScalarType(dtypes.UINT8)
-uint16 = ushort = ScalarType(dtypes.UINT16)
-uint32 = uintc = ScalarType(dtypes.UINT32)
-uint64 = uint = uintp = ulong = ulonglong = ScalarType(dtypes.UINT64)
-bfloat16 = ScalarType(dtypes.BFLOAT16)
-float16 = half = ScalarType(dtypes.FLOAT16)
-float32 = single = ScalarType(dtypes.FLOAT32)
-float64 = double = ScalarType(dtypes.FLOAT64)
-complex64 = csingle = ScalarType(dtypes.COMPLEX64)
-complex128 = cdouble = ScalarType(dtypes.COMPLEX128)
+bool = bool_ = Scalar(dtypes.BOOL)
+int8 = byte = Scalar(dtypes.INT8)
+int16 = short = Scalar(dtypes.INT16)
+int32 = intc = Scalar(dtypes.INT32)
+int64 = int_ = intp = long = longlong = Scalar(dtypes.INT64)
+uint8 = ubyte = Scalar(dtypes.UINT8)
+uint16 = ushort = Scalar(dtypes.UINT16)
+uint32 = uintc = Scalar(dtypes.UINT32)
+uint64 = uint = uintp = ulong = ulonglong = Scalar(dtypes.UINT64)
+bfloat16 = Scalar(dtypes.BFLOAT16)
+float16 = half = Scalar(dtypes.FLOAT16)
+float32 = single = Scalar(dtypes.FLOAT32)
+float64 = double = Scalar(dtypes.FLOAT64)
+complex64 = csingle = Scalar(dtypes.COMPLEX64)
+complex128 = cdouble = Scalar(dtypes.COMPLEX128)
 
 KINDS = {
     "bool": dtypes.BOOLEAN,

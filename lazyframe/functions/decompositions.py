@@ -12,7 +12,6 @@ from lazyframe.functions.choosing import where
 from lazyframe.functions.data_types import finfo
 from lazyframe.functions.folding import require
 from lazyframe.functions.grids import eye, tril, triu
-from lazyframe.functions.products import conjugated
 from lazyframe.functions.reductions import squared_magnitude
 from lazyframe.functions.shaping import broadcast_to, diagonal
 from lazyframe.graph import Node
@@ -63,7 +62,7 @@ def _run(routine: linalg.Routine, nodes: list[Node], failure: str) -> list[Tenso
 
 
 def _adjoint(x: ArrayLike) -> Tensor:
-    return conjugated(x).mT
+    return as_tensor(x).conj().mT
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
@@ -144,20 +143,20 @@ def expm(A: ArrayLike) -> Tensor:
 _DIVERGED = "the eigenvalues did not converge, or the matrix is not finite"
 
 
-def _hermitian(a: ArrayLike, triangle: str) -> list[Node]:
+def _eigh(a: ArrayLike, triangle: Any, with_vectors: bool) -> list[Tensor]:
     if triangle.upper() not in ("L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}")
-    return _matrices(a if triangle.upper() == "L" else _adjoint(a))
+    return _run(linalg.Eigh(with_vectors, triangle.upper()), _matrices(a), _DIVERGED)
 
 
 def eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     """Return the rising eigenvalues and the eigenvectors of a Hermitian matrix."""
-    return EigResult(*_run(linalg.Eigh(with_vectors=True), _hermitian(a, UPLO), _DIVERGED))
+    return EigResult(*_eigh(a, UPLO, with_vectors=True))
 
 
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """Return the rising eigenvalues of a Hermitian matrix."""
-    return _run(linalg.Eigh(with_vectors=False), _hermitian(a, UPLO), _DIVERGED)[0]
+    return _eigh(a, UPLO, with_vectors=False)[0]
 
 
 def eig(a: ArrayLike) -> EigResult:

@@ -25,7 +25,7 @@ def reduced(
     where: ArrayLike = True,
 ) -> Node:
     """Combine along axes, with NumPy's options."""
-    axes = as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
+    axes = folded_axes(x, axis)
     identity = kind.identity(x.dtype) if x.dtype not in COMPLEX or kind in (SUM, PRODUCT) else 0
     start = as_node(identity if initial is None else initial, x.dtype)
     if where is not True:
@@ -39,6 +39,11 @@ def reduced(
         result = reductions.reduce(kind, x, axes)
         result = result if initial is None else kind.op(start, result)
     return views.reshape(result, kept_shape(x.shape, axes)) if keepdims else result
+
+
+def folded_axes(x: Node, axis: Any) -> tuple[int, ...]:
+    """Return the axes to combine along. As in NumPy, a 0-d array passes for having one."""
+    return as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
 
 
 def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:

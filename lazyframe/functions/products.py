@@ -7,7 +7,7 @@ from typing import Any
 
 from lazyframe.dtypes import widened
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import conjugate, multiply
+from lazyframe.functions.arithmetic import multiply
 from lazyframe.functions.creation import array
 from lazyframe.functions.joining import stack
 from lazyframe.functions.shaping import diagonal, moveaxis, ravel, reshape
@@ -39,12 +39,6 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return wrap(views.reshape(result, result.shape[:-2] + a.shape[-2:-1] + columns))
 
 
-def conjugated(x: ArrayLike) -> Tensor:
-    """Return the complex conjugate, and anything real as it is."""
-    x = as_tensor(x)
-    return conjugate(x) if x.dtype.kind == "c" else x
-
-
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
     """Sum products over pairs of axes: two lists of them, or the last and first `axes`."""
     x, y = as_tensor(a), as_tensor(b)
@@ -69,7 +63,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """Return the dot product of flattened arrays, the first of them conjugated."""
-    return conjugated(ravel(a)) @ ravel(b)
+    return ravel(a).conj() @ ravel(b)
 
 
 def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
@@ -89,7 +83,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None, *, axis: 
     if x.shape[-1] != y.shape[-1]:
         raise ShapeError(f"vectors of {x.shape[-1]} and {y.shape[-1]} elements do not match")
     wide = widened(x.dtype)
-    return deliver(as_node((conjugated(x).astype(wide) * y).sum(-1, wide), x.dtype), out)
+    return deliver(as_node((x.conj().astype(wide) * y).sum(-1, wide), x.dtype), out)
 
 
 @ufunc
@@ -101,7 +95,7 @@ def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 @ufunc
 def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Multiply a stack of conjugated vectors and a stack of matrices."""
-    return matmul(conjugated(x1)[..., None, :], x2)[..., 0, :]
+    return matmul(as_tensor(x1).conj()[..., None, :], x2)[..., 0, :]
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Tensor:

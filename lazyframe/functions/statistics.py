@@ -18,7 +18,6 @@ from lazyframe.functions.folding import require
 from lazyframe.functions.joining import concatenate
 from lazyframe.functions.logic import isfinite
 from lazyframe.functions.positions import as_indices
-from lazyframe.functions.products import conjugated
 from lazyframe.functions.shaping import atleast_2d, broadcast_to, moveaxis, ravel, squeeze
 from lazyframe.functions.sorting import searchsorted
 from lazyframe.functions.transcendental import sqrt
@@ -88,7 +87,7 @@ def cov(
         share = 1 if aweights is None else (weights * factors[-1]).sum() / weights.sum()
         freedom = maximum(weights.sum() - ddof * share, 0)
     weighted = centred * weights if factors else centred
-    return wrap(read(squeeze(centred @ conjugated(weighted).T / freedom)))
+    return wrap(read(squeeze(centred @ weighted.conj().T / freedom)))
 
 
 def corrcoef(

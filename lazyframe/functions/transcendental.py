@@ -171,7 +171,8 @@ def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 @ufunc
 def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Return `log2(2**x1 + 2**x2)`, without overflow on the way."""
-    a, b = (_inexact(wrap(x)) for x in promoted(x1, x2))
+    dtype = logaddexp(x1, x2).dtype
+    a, b = (wrap(as_node(x, dtype)) for x in (x1, x2))
     larger = binary(arithmetic.maximum, a, b)
     gap = wrap(where(read(a == b), as_node(0, a.dtype), read(abs(a - b))))
     return larger + log1p(exp2(-gap)) * math.log2(math.e)
@@ -209,7 +210,7 @@ def rad2deg(x: ArrayLike, /) -> Tensor:
 
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """Return the argument of a complex number."""
-    radians = atan2(imag(z), real(z))
+    radians = atan2(imag(z) if as_tensor(z).dtype.kind == "c" else 0, real(z))
     return rad2deg(radians) if deg else radians
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from lazyframe import dtypes
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT16, FLOAT64, FLOATING, INT8, INTEGER, DType
 from lazyframe.functions.bridge import Bridged
-from lazyframe.functions.folding import accumulated, for_total, reduced
+from lazyframe.functions.folding import accumulated, folded_axes, for_total, reduced
 from lazyframe.graph import Node
 from lazyframe.primitives import elementwise, reductions, views
 from lazyframe.primitives.elementwise import Elementwise, cast
-from lazyframe.shapes import as_axes, as_axis
+from lazyframe.shapes import as_axis
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.indexing import combine_at
 from lazyframe.tensor.operands import (
@@ -167,7 +167,7 @@ class ufunc:
         x = self._folded_operand(array, dtype)
         if self._kind:
             return deliver(reduced(self._kind, x, axis, keepdims, initial, where), out)
-        axes = as_axes(axis, x.ndim)
+        axes = folded_axes(x, axis)
         kept = [i for i in range(x.ndim) if i not in axes]
         shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in kept]
         count = math.prod(x.shape[i] for i in axes)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -145,9 +145,10 @@ def _gaps(values: Term) -> Term:
 
 @dataclass(frozen=True, slots=True)
 class Eigh(Routine):
-    """The rising eigenvalues of Hermitian matrices, from their lower triangles."""
+    """The rising eigenvalues of Hermitian matrices, from their triangles "L" or "U"."""
 
     with_vectors: bool
+    triangle: Literal["L", "U"]
 
     def types(self, a: Node) -> list[ArrayType]:
         require_square(a)
@@ -155,10 +156,12 @@ class Eigh(Routine):
         return [values, ArrayType(a.shape, a.dtype)] if self.with_vectors else [values]
 
     def compute(self, a: Array) -> Sequence[Array]:
-        return np.linalg.eigh(a) if self.with_vectors else [np.linalg.eigvalsh(a)]
+        if self.with_vectors:
+            return np.linalg.eigh(a, self.triangle)
+        return [np.linalg.eigvalsh(a, self.triangle)]
 
     def tangents(self, results: Sequence[Term], a: Term, da: Term) -> list[Term]:
-        values, vectors = results if self.with_vectors else Eigh(True).of(a)
+        values, vectors = results if self.with_vectors else Eigh(True, self.triangle).of(a)
         inner = product(adjoint(vectors), hermitian(da), vectors)
         moved = product(vectors, inner * _gaps(values).to(a.dtype))
         return [diagonal(inner), moved][: len(results)]

@@ -182,12 +182,13 @@ def gather(base: Tensor, place: Place) -> Node:
 
 def scatter(base: Tensor, place: Place, value: Node, kind: Reduction | None = None) -> None:
     assert place.offsets
+    if 0 in place.shape:
+        return
     require_writable(place.window)
     if place.position and value.shape:
         inverse = np.argsort(place.order).tolist()
         value = views.permute(views.broadcast_to(value, place.shape), inverse)
-    if 0 not in place.shape:
-        patch(base, Scatter(place.window, kind), place.offsets, value)
+    patch(base, Scatter(place.window, kind), place.offsets, value)
 
 
 def combine_at(tensor: Tensor, key: Any, value: ArrayLike, kind: Reduction) -> None:

@@ -416,11 +416,10 @@ class Tensor:
     def clip(self, *args: Any, **options: Any) -> Tensor:
         return f.clip(self, *args, **options)
 
-    def conj(self, *args: Any, **options: Any) -> Tensor:
-        return f.conj(self, *args, **options)
+    def conj(self) -> Tensor:
+        return f.conj(self) if f.iscomplexobj(self) else self
 
-    def conjugate(self, *args: Any, **options: Any) -> Tensor:
-        return f.conjugate(self, *args, **options)
+    conjugate = conj
 
     def copy(self, *args: Any, **options: Any) -> Tensor:
         return f.copy(self, *args, **options)
