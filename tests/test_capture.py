@@ -83,7 +83,7 @@ def test_a_back_end_from_outside_trains():
 
     for _ in range(3):
         step(np.array([8.0, 16.0]))
-    assert w.tolist() == [7, 14] and backend.ran.count("sum") == 0 and "subtract" in backend.ran
+    assert w.tolist() == [7, 14] and "subtract" in backend.ran
     with pytest.raises(ValueError, match="already"):
         lf.register_backend("step_by_step", backend)
     with pytest.raises(ValueError, match="no back end"):

@@ -140,6 +140,21 @@ class TestArgumentsAndResults:
         same(data, want)
         assert compiled.cache_info().misses <= 2
 
+    def test_a_moving_slice_that_is_reached_in_several_ways(self):
+        data, box = lf.arange(9.0), {}
+        fn = lf.compile(lambda pair: pair[0] + pair[1] * box["x"])
+        for i in range(5):
+            box["x"] = x = data[i : i + 2]
+            same(fn([x, x]), np.asarray(x + x * x))
+
+    def test_a_numpy_argument_that_is_captured_too(self):
+        array = np.zeros(2)
+        fn = lf.compile(lambda x: x + array + array.sum())
+        for i in range(3):
+            array[:] = i
+            same(fn(array), [4.0 * i] * 2)
+        same(fn(np.ones(2)), [7.0, 7])
+
 
 slices = st.builds(
     lambda start, step: slice(start, start + 4 * step, step),

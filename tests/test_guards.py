@@ -1,11 +1,13 @@
 """A compiled function notices each change to the Python state that it read, and no other."""
 
+import array
 import collections
 import dataclasses
 import functools
 import math
 import random
 import sys
+import threading
 import types
 
 import numpy as np
@@ -80,6 +82,47 @@ class TestRebinding:
     def test_a_class_attribute_and_one_that_shadows_it(self, monkeypatch):
         config = Plain()
         agree(config.apply, lambda i: monkeypatch.setattr(config if i > 2 else Plain, "rate", i))
+
+    def test_a_class_attribute_is_not_copied_to_the_instance(self, monkeypatch):
+        config = Plain()
+        agree(config.apply, lambda i: monkeypatch.setattr(Plain, "rate", i / 2), misses=2)
+        assert not vars(config)
+
+    def test_a_closure_that_only_a_cache_holds(self):
+        @functools.cache
+        def make():
+            def change(value):
+                nonlocal rate
+                rate = value
+
+            rate = 0
+            return (lambda x: x * rate), change
+
+        scale = functools.lru_cache(make)
+        agree(lambda x: scale()[0](x), scale()[1], misses=2)
+
+    def test_the_closure_of_a_compiled_method(self):
+        class Scaler:
+            @lf.compile
+            def apply(self, x):
+                return x * rates[0]
+
+        scaler, rates = Scaler(), [0]
+        agree(lambda x: scaler.apply(x), lambda i: rates.__setitem__(0, i), misses=2)
+
+    def test_what_another_thread_assigns_during_a_trace_stays(self):
+        config = Plain()
+
+        def fn(x):
+            y = x * config.rate
+            thread = threading.Thread(target=setattr, args=(config, "rate", config.rate + 1))
+            thread.start()
+            thread.join()
+            return float(y)
+
+        with pytest.raises(lf.TraceError):
+            lf.compile(fn)(lf.ones(()))
+        assert config.rate == 2
 
     def test_a_method(self):
         config = Plain()
@@ -241,6 +284,10 @@ class TestCapturedArrays:
         table = np.zeros((3, 3))
         agree(use(table), table.fill, misses=misses)
 
+    def test_a_buffer_of_pythons(self):
+        table = array.array("d", [0, 0, 0])
+        agree(lambda x: x + lf.asarray(table), lambda i: table.__setitem__(1, i))
+
     def test_one_that_is_rebound(self):
         config = Plain()
         agree(config.apply, lambda i: setattr(config, "rate", np.arange(6.0)[::2] * i), misses=1)
@@ -273,6 +320,7 @@ class TestChangingNumbers:
             lambda x, t: x * max(t, 0) if isinstance(t, int | float) and t else x - t,
             lambda x, t: lf.where(x > t, lf.full(3, t), lf.asarray([t, 1, 2])),
             lambda x, t: t * x**t,
+            lambda x, t: x * lf.arange(9.0)[t // 2 if isinstance(t, int) else 0],
         ],
     )
     def test_arithmetic_needs_one_more_trace(self, fn, kind):

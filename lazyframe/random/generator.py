@@ -61,7 +61,7 @@ class Generator:
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return numbers that are uniform from `low` up to `high`."""
-        return low + lf.subtract(high, low) * self.random(_shape(size, low, high))
+        return lf.add(low, lf.subtract(high, low) * self.random(_shape(size, low, high)))
 
     def standard_normal(self, size: Any = None, dtype: Any = float) -> Tensor:
         """Return normal numbers of mean 0 and variance 1."""
@@ -74,7 +74,7 @@ class Generator:
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return normal numbers of mean `loc` and standard deviation `scale`."""
         lf.check(~lf.less(scale, 0), ValueError("scale must not be negative"))
-        return loc + scale * self.standard_normal(_shape(size, loc, scale))
+        return lf.add(loc, self.standard_normal(_shape(size, loc, scale)) * scale)
 
 
 def default_rng(seed: Any = None) -> Generator:

@@ -32,7 +32,9 @@ def readable(array: Array) -> Array:
 
 
 def same_content(array: Array, snapshot: Array) -> bool:
-    """Whether two arrays of one shape and dtype have the same bits."""
+    """Whether two arrays have the same shape, dtype and bits."""
+    if (array.shape, array.dtype) != (snapshot.shape, snapshot.dtype):
+        return False
     if array.nbytes < memory.SMALLEST_POOLED or array.dtype.hasobject:
         return array.tobytes() == snapshot.tobytes()
     bits = f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else f"V{array.itemsize}"
@@ -91,7 +93,7 @@ def _span(members: Sequence[Array]) -> tuple[Array, list[Layout]]:
     if len(members) == 1 and (is_direct(first) or not _is_spannable(first)):
         return readable(first), [contiguous(first.shape)]
     low, high = byte_bounds(first)[0], max(byte_bounds(array)[1] for array in members)
-    lowest = np.flip(first[None], [i for i, stride in enumerate(first.strides, 1) if stride < 0])
+    lowest = np.flip(first[None], tuple(i for i, s in enumerate(first.strides, 1) if s < 0))
     bits = lowest.view(f"V{width}")  # `as_strided` knows only NumPy's own dtypes
     span = np.lib.stride_tricks.as_strided(bits, ((high - low) // width,), (width,))
     return span.view(first.dtype), [

@@ -10,7 +10,7 @@ from lazyframe.dtypes import BOOL
 from lazyframe.primitives.elementwise import cast
 from lazyframe.primitives.reductions import PRODUCT, reduce
 from lazyframe.tensor.frames import current
-from lazyframe.tensor.operands import as_node
+from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.storage import located, read
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.frames import require_alive
@@ -18,11 +18,13 @@ from lazyframe.tracing.frames import require_alive
 
 def evaluate(*trees: Any) -> Any:
     """Compute the tensors in some trees together, and return the tree (a tuple if several)."""
+    if len(trees) == 1 and type(x := trees[0]) is Tensor and x._node and x._node.value is not None:
+        return x
     if not _is_computed(trees):
         bases = (located(leaf).base for leaf in tree.leaves(trees) if isinstance(leaf, Tensor))
         nodes = list(map(read, bases))
         require_alive(nodes)
-        runtime.compute(x for x in nodes if not any(scope.is_abstract for scope in x.scopes))
+        runtime.compute(filter(is_known, nodes))
     return trees[0] if len(trees) == 1 else trees
 
 
@@ -31,7 +33,8 @@ def _is_computed(items: Iterable[Any]) -> bool:
     for item in items:
         kind = type(item)
         if kind is Tensor:
-            if (node := item._node) is None or node.value is None:
+            node = item._node or item._view.base._node
+            if node.value is None:
                 return False
         elif (kind is not list and kind is not tuple) or not _is_computed(item):
             return False

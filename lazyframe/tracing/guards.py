@@ -15,13 +15,14 @@ from lazyframe.tensor.storage import located
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
 from lazyframe.tracing.numbers import Number, is_math, is_number
+from lazyframe.tracing.origins import is_library
 from lazyframe.tracing.places import CONTAINERS, Place, has_items, is_plain, is_same
 from lazyframe.tracing.reads import Need
 from lazyframe.tracing.script import Script
 from lazyframe.tracing.sources import ARGS, KWARGS, MISSING, Source
 from lazyframe.tracing.stand_ins import is_partial
 from lazyframe.tracing.trace import Taken, Trace
-from lazyframe.tracing.watch import PARTS, is_library
+from lazyframe.tracing.watch import PARTS
 
 
 class Guards:
@@ -132,6 +133,12 @@ class Guards:
             self._guard_object(place, name, value)
         if isinstance(value, CONTAINERS):
             self._guard_items(place, name)
+        if id(place.value) in self._slides:  # the function also reached the view itself
+            self._pin(place, name, value)
+        if place in self._computed:
+            self._guard_content(place, name)
+        elif place.content is not None and not isinstance(value, np.ndarray):
+            self._guard_content(place, script.call(np.asarray, name))
         if is_math(value) and _can_stand_in(place):
             self.math.add(place.source)
         self.objects.setdefault(id(place.value), name)
@@ -193,10 +200,11 @@ class Guards:
         script.miss_if(f"type({name}) is not {script.constant(type(array))}")
         script.miss_if(f"{name}.shape != {script.constant(array.shape)}")
         script.miss_if(f"{name}.dtype != {script.constant(array.dtype)}")
-        if place in self._computed:
-            same = script.call(arrays.same_content, name, script.constant(place.content))
-            script.miss_if(f"not {same}")
-            self.contents.append((place.source, place.content))
+
+    def _guard_content(self, place: Place, array: str) -> None:
+        same = self.script.call(arrays.same_content, array, self.script.constant(place.content))
+        self.script.miss_if(f"not {same}")
+        self.contents.append((place.source, place.content))
 
     def _guard_tensor(self, place: Place, name: str, tensor: Tensor) -> None:
         script = self.script

@@ -74,7 +74,8 @@ class Place:
     length: int | None = None  # if the code depends on how many items there are
     items: dict[Any, Any] | None = None  # if it depends on them all
     is_bulk: bool = False  # whether those items have no places of their own
-    content: Any = None  # a copy of a NumPy array
+    content: Any = None  # a copy of an array
+    name: str | None = None  # of a variable or an attribute
 
     @property
     def is_assignable(self) -> bool:

@@ -54,6 +54,8 @@ class Reads:
         self.cells: dict[str, set[Use]] = defaultdict(set)
         self.attributes: dict[str, set[Use]] = defaultdict(set)
         self.imports: set[str] = set()
+        self.assigned: set[str] = set()
+        self.codes: list[CodeType] = []
         self.probes: set[str] = set()  # attributes whose absence counts
         self.is_reflective = False  # whether it reads attributes that it does not name
 
@@ -63,7 +65,7 @@ def reads_of(code: CodeType, file: str) -> Reads:
     """Return what a code object reads. Equal ones may be in different files."""
     reads, waiting = Reads(), [code]
     while waiting:
-        code = waiting.pop()
+        reads.codes.append(code := waiting.pop())
         waiting += (constant for constant in code.co_consts if isinstance(constant, CodeType))
         steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
         for at in range(len(steps)):
@@ -88,6 +90,8 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
     elif kind in _ATTRIBUTES:
         reads.attributes[name].add(_use(steps, at, file))
         reads.is_reflective |= name in ("__dict__", "attrgetter")
+    elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
+        reads.assigned.add(name)
     elif kind == "MATCH_CLASS":
         reads.is_reflective = True
     elif kind == "IMPORT_NAME":

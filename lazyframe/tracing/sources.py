@@ -20,7 +20,12 @@ class Access(NamedTuple):
 
 def _set_attribute(holder: Any, name: str, value: Any) -> None:
     """Assign without asking the object, which may be frozen or may have hooks."""
-    (type if isinstance(holder, type) else object).__setattr__(holder, name, value)
+    if isinstance(holder, type):
+        type.__setattr__(holder, name, value)
+    elif hasattr(getattr(type(holder), name, None), "__set__"):
+        object.__setattr__(holder, name, value)
+    else:
+        vars(holder)[name] = value
 
 
 ITEM = Access("{0}[{1}]", operator.getitem, operator.setitem)

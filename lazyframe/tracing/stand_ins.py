@@ -52,7 +52,7 @@ class StandIns:
         self._arguments = dict([*_walk(ARGS, args), *_walk(KWARGS, kwargs)])
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._tensors: dict[int, Tensor] = {}  # by what they stand for
-        self._changed: list[tuple[Any, Source, Any]] = []
+        self._changed: list[tuple[Any, Source, Any, bool]] = []
 
     def original(self, value: Any) -> Any:
         """Return what a value stands for, or else the value."""
@@ -100,9 +100,13 @@ class StandIns:
 
     def restore(self) -> None:
         """Put back the captured values."""
-        for holder, source, value in reversed(self._changed):
+        for holder, source, value, was_inherited in reversed(self._changed):
             assert source.access
-            if source.access.get(holder, source.key) is value:
+            if source.access.get(holder, source.key) is not value:
+                continue
+            if was_inherited:
+                delattr(holder, str(source.key))
+            else:
                 source.access.set(holder, source.key, self.original(value))
 
     def expire(self, scope: Scope, kept: Set[int]) -> None:
@@ -115,7 +119,8 @@ class StandIns:
         if id(view) not in self._tensors:
             self.slides.append(Slide(view, base := wrap(read(view))))
             self._tensors[id(view)] = view_of(base, contiguous(view.shape))
-        self._put(source, self._tensors[id(view)])
+        for each in {source, *(s for s, x in self._arguments.items() if x is view)}:
+            self._put(each, self._tensors[id(view)])
 
     def _put(self, source: Source, new: Any) -> None:
         self.leaves[source] = new
@@ -134,10 +139,18 @@ class StandIns:
             self._replace(source.parent, tuple.__new__(type(holder), items))
             return
         if source not in self._arguments:
-            self._changed.append((holder, source, new))
+            self._changed.append((holder, source, new, _is_inherited(holder, source)))
         elif id(holder) not in self._originals:
             self._replace(source.parent, holder := copy.copy(holder))
         source.access.set(holder, source.key, new)
+
+
+def _is_inherited(holder: Any, source: Source) -> bool:
+    """Whether a source is an attribute that its holder has from a class."""
+    if source.access is not ATTRIBUTE:
+        return False
+    is_slot = hasattr(getattr(type(holder), str(source.key), None), "__set__")
+    return not is_slot and source.key not in vars(holder)
 
 
 def _walk(source: Source, value: Any) -> Iterator[tuple[Source, Any]]:

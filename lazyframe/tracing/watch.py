@@ -7,14 +7,13 @@ names. It notes each place that it comes to, with the value that was there.
 
 from __future__ import annotations
 
+import array
 import contextlib
 import dataclasses
-import enum
 import functools
 import gc
-import os
+import inspect
 import sys
-import sysconfig
 import types
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,10 +22,10 @@ from typing import Any
 import numpy as np
 
 from lazyframe import tree
-from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.generators import Generators
+from lazyframe.tracing.origins import Origin, home_of, is_importing, is_library, origin_of
 from lazyframe.tracing.places import (
     CONTAINERS,
     SEQUENCES,
@@ -49,45 +48,6 @@ PARTS = {
 }
 
 
-class Origin(enum.Enum):
-    """Whose code a file holds, which decides what of it is watched."""
-
-    USER = enum.auto()  # everything
-    PACKAGE = enum.auto()  # attributes and cells, but of its globals only settings and arrays
-    CLIENT = enum.auto()  # `nn` and `optim`: attributes and cells
-    TRUSTED = enum.auto()  # nothing
-
-
-_CLIENTS = (os.path.join(LIBRARY_FOLDERS[0], "nn", ""), LIBRARY_FOLDERS[1])
-_TRUSTED = (*LIBRARY_FOLDERS, "<frozen ")
-_DEPENDENCIES = [
-    f"-packages{os.sep}{name}{os.sep}"
-    for name in ("llvmlite", "ml_dtypes", "numpy", "optree", "platformdirs")
-]
-
-
-@functools.lru_cache(maxsize=4096)
-def origin_of(file: str) -> Origin:
-    if file.startswith(_CLIENTS):
-        return Origin.CLIENT
-    if file.startswith(_TRUSTED) or any(folder in file for folder in _DEPENDENCIES):
-        return Origin.TRUSTED
-    if "site-packages" in file or "dist-packages" in file:
-        return Origin.PACKAGE
-    return Origin.TRUSTED if file.startswith(sysconfig.get_path("stdlib")) else Origin.USER
-
-
-def is_library(value: Any) -> bool:
-    """Whether a module, class or function is part of Python, NumPy or this library."""
-    if not isinstance(value, types.ModuleType):
-        is_function = isinstance(value, types.FunctionType)
-        name = value.__globals__.get("__name__") if is_function else value.__module__
-        value = sys.modules.get(name)
-    if file := getattr(value, "__dict__", {}).get("__file__"):
-        return origin_of(file) in (Origin.TRUSTED, Origin.CLIENT)
-    return value is not None and value.__name__ in sys.builtin_module_names
-
-
 class Watch:
     """The places that one trace depends on, each after its parent."""
 
@@ -106,6 +66,8 @@ class Watch:
         self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
         self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
         self._probes: set[str] = set()
+        self._assigned: set[str | None] = {None}
+        self._inner_codes: set[int] = set()
         self._is_reflective = False
         self._waiting: deque[tuple[Place, Use]] = deque()
 
@@ -140,8 +102,8 @@ class Watch:
         return list(watch.places.values())
 
     def changed(self) -> list[Place]:
-        """Return the places that have been given another value."""
-        pairs = ((place, place.now()) for place in self.places.values())
+        """Return the places that the code, and not another thread, has given a new value."""
+        pairs = ((x, x.now()) for x in self.places.values() if x.name in self._assigned)
         return [
             place
             for place, now in pairs
@@ -154,7 +116,7 @@ class Watch:
         other, codes = sys.gettrace(), self._codes
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
-            if id(frame.f_code) not in codes and not _is_importing(frame, start):
+            if id(frame.f_code) not in codes and not is_importing(frame, start):
                 self._enter(frame.f_code, frame.f_globals)
             if other is None:
                 return None
@@ -201,16 +163,28 @@ class Watch:
         for holder, inherited in self._holders:
             self._read_attributes(holder, inherited, names)
         self._follow()
+        self._assigned |= reads.assigned
+        self._inner_codes.update(map(id, reads.codes[1:]))
+        is_lost = not self._functions[id(code)] and id(code) not in self._inner_codes
+        if is_lost and origin is Origin.USER and reads.cells.keys() & set(code.co_freevars):
+            # No path leads to this closure, which a cache may hold. Searching the heap is slow.
+            for fn in gc.get_referrers(code):
+                if type(fn) is types.FunctionType:
+                    self._start_at(fn)
+            self._follow()
+
+    def _start_at(self, value: Any) -> None:
+        self._want(self._place(fixed(value), value, None), [WHOLE])
 
     def _read_globals(self, reads: Reads, namespace: dict[str, Any], origin: Origin) -> None:
         for name, uses in reads.globals.items():
             value = namespace.get(name, MISSING)
             is_setting = isinstance(value, int | float | str | Tensor | np.ndarray)
             if is_setting or (origin is Origin.USER and value is not MISSING):
-                self._visit(self._place(fixed(namespace), namespace, None), ITEM, name, uses)
+                self._visit(self._place(fixed(namespace), namespace, None), ITEM, name, uses, name)
         if origin is Origin.USER:
             for module in filter(None, map(sys.modules.get, reads.imports)):
-                self._want(self._place(fixed(module), module, None), [WHOLE])
+                self._start_at(module)
 
     def _read_closure(self, function: Place, reads: Reads) -> None:
         fn = function.value
@@ -220,14 +194,14 @@ class Watch:
         for number, name in enumerate(fn.__code__.co_freevars):
             if name in reads.cells and fn.__closure__[number] != _EMPTY_CELL:
                 holder = self._child(self._child(function, ATTRIBUTE, "__closure__"), ITEM, number)
-                self._visit(holder, CELL, "cell_contents", reads.cells[name])
+                self._visit(holder, CELL, "cell_contents", reads.cells[name], name)
 
     def _read_attributes(
         self, holder: Place, inherited: dict[str, Any], names: Iterable[str]
     ) -> None:
         value = holder.value
         own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
-        if self._is_reflective:
+        if self._is_reflective and _is_record(value):
             for name in (*own, *inherited):
                 if isinstance(name, str) and not name.startswith("__"):
                     self._read_attribute(holder, name, own, inherited, {WHOLE})
@@ -238,16 +212,17 @@ class Watch:
     def _read_attribute(
         self, holder: Place, name: str, own: Mapping[str, Any], inherited: dict[str, Any], uses: Any
     ) -> None:
-        found = inherited.get(name)
+        found: Any = inherited.get(name)
         if isinstance(found, property | functools.cached_property):  # reading it would run code
             getter = found.fget if isinstance(found, property) else found.func
-            self._want(self._place(fixed(getter), getter, None), [WHOLE])
+            self._start_at(getter)
             if not isinstance(found, property):
                 self._visit(self._child(holder, ATTRIBUTE, "__dict__"), ENTRY, name, uses)
         elif name in own or isinstance(found, types.MemberDescriptorType):
             self._visit(holder, ATTRIBUTE, name, uses)
         elif isinstance(found, types.FunctionType | classmethod | staticmethod):
-            if not is_library(getattr(found, "__func__", found)):
+            function: Any = found if isinstance(found, types.FunctionType) else found.__func__
+            if not is_library(inspect.unwrap(function)):
                 self._visit(holder, ATTRIBUTE, name, uses)
         elif not hasattr(type(found), "__get__") and (
             name in inherited or "__getattr__" not in {*own, *inherited}
@@ -257,6 +232,7 @@ class Watch:
     def _place(self, source: Source, value: Any, parent: Place | None) -> Place:
         if source not in self.places:
             place = self.places[source] = Place(source, value, parent)
+            place.name = str(source.key) if source.access is ATTRIBUTE else None
             if not is_plain(value) and not (type(value) is tuple and not value):
                 first = self._first.setdefault(id(value), place)
                 place.same_as = None if first is place else first
@@ -267,10 +243,14 @@ class Watch:
         source = parent.source.step(access, key)
         return self.places.get(source) or self._place(source, access.get(parent.value, key), parent)
 
-    def _visit(self, parent: Place, access: Access, key: Any, uses: Iterable[Use]) -> None:
+    def _visit(
+        self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
+    ) -> None:
         value = access.get(parent.value, key)
         if matter := [use for use in uses if _matters(value, use)]:
-            self._want(self._child(parent, access, key), matter)
+            place = self._child(parent, access, key)
+            place.name = name or place.name
+            self._want(place, matter)
 
     def _want(self, place: Place, uses: Iterable[Use]) -> None:
         place = place.same_as or place
@@ -286,6 +266,9 @@ class Watch:
             place.uses.add(use)
             if isinstance(place.value, CONTAINERS):
                 self._read_items(place, use)
+            elif use.need is Need.ALL and place.content is None and _is_foreign(place.value):
+                with contextlib.suppress(Exception):  # then the trace cannot read it either
+                    place.content = np.asarray(place.value).copy()
 
     def _open(self, place: Place) -> None:
         value, kind = place.value, type(place.value)
@@ -297,7 +280,7 @@ class Watch:
             for name in PARTS[kind]:
                 self._visit(place, ATTRIBUTE, name, [WHOLE])
         elif kind is types.BuiltinMethodType:
-            self._want(self._place(fixed(value.__self__), value.__self__, None), [WHOLE])
+            self._start_at(value.__self__)
         elif isinstance(value, types.FunctionType):
             self._open_function(place)
         elif isinstance(value, types.ModuleType | type):
@@ -312,7 +295,7 @@ class Watch:
         fn = place.value
         if origin_of(fn.__code__.co_filename) is Origin.TRUSTED:
             if wrapped := fn.__dict__.get("__wrapped__"):
-                self._want(self._place(fixed(wrapped), wrapped, None), [WHOLE])
+                self._start_at(wrapped)
             return
         self._hold(place, ())
         self._functions[id(fn.__code__)].append(place)
@@ -358,12 +341,19 @@ class Watch:
                 self._visit(place, access, key, [inner])
 
 
-def _is_importing(frame: types.FrameType | None, start: types.FrameType) -> bool:
-    while frame and frame is not start:
-        if frame.f_code.co_filename.startswith("<frozen importlib"):
-            return True
-        frame = frame.f_back
-    return False
+def _is_record(value: Any) -> bool:
+    """Whether an object is the user's own, so that reading all its attributes does not lead far."""
+    kind = value if isinstance(value, type | types.ModuleType) else type(value)
+    return kind.__name__.endswith("Namespace") or home_of(kind) in (Origin.USER, Origin.CLIENT)
+
+
+def _is_foreign(value: Any) -> bool:
+    """Whether a value is an array of another library, or of Python."""
+    kind = type(value)
+    if issubclass(kind, Tensor | RuntimeNumber | np.ndarray):
+        return False
+    is_installed = hasattr(kind, "__array__") and home_of(kind) is not Origin.USER
+    return is_installed or kind in (array.array, bytearray, memoryview)
 
 
 def _package(module: object) -> str:
