@@ -65,8 +65,8 @@ def modf(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
 @ufunc
 def spacing(x: ArrayLike, /) -> Tensor:
     """Return the step from `x` to the next number away from zero."""
-    x = _floating(x)
-    return where(x < 0, nextafter(x, -math.inf), nextafter(x, math.inf)) - x
+    start = _floating(x)
+    return where(start < 0, nextafter(start, -math.inf), nextafter(start, math.inf)) - start
 
 
 def nan_to_num(

@@ -29,6 +29,8 @@ __all__ = [
 
 def _compare(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
     """Compare integers by their values, even where no dtype holds both."""
+    if any(type(x) is Tensor and x.dtype in INEXACT for x in (x1, x2)):
+        return binary(op, x1, x2)
     pair = [operand(x1), operand(x2)]
     for side in (0, 1):
         own, other = pair[side], pair[1 - side]
@@ -224,7 +226,7 @@ def isclose(
 ) -> Tensor:
     """Return whether `abs(a - b) <= atol + rtol * abs(b)`."""
     x, y, _ = map(wrap, promoted(a, b, 1.0))
-    close = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
+    close: Tensor = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
     return close | isnan(x) & isnan(y) if equal_nan else close
 
 

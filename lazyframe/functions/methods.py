@@ -56,7 +56,7 @@ def set_shape(x: Tensor, shape: Any) -> None:
     if x._view:
         x._view = reshaped._view
     elif type(x) is Shared:
-        x.array = x.array.reshape(reshaped.shape)
+        x.array = x.array.reshape(reshaped.shape)  # type: ignore[misc]
     else:
         x._node = read(reshaped)
 

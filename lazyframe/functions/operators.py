@@ -15,7 +15,7 @@ from lazyframe.tensor.tensor import Tensor
 __all__ = ["forward", "get_item", "in_place", "reflected", "set_item"]
 
 _USUAL = NUMBERS | {Tensor}
-_DECLINED: Any = NotImplemented
+_DECLINED: Tensor = NotImplemented
 
 
 def _is_operand(x: Any) -> bool:

@@ -43,7 +43,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     if mode not in _KEYWORDS or not set(kwargs) <= {_KEYWORDS[mode]}:
         raise ValueError(f"there is no mode {mode!r} with the keywords {list(kwargs)}")
     widths = _widths(pad_width, x.ndim)
-    setting = kwargs.get(_KEYWORDS[mode] or "")
+    setting: Any = kwargs.get(_KEYWORDS[mode] or "")
     if mode in ("constant", "empty") and np.ndim(setting) == 0:
         return _framed(x, widths, 0 if setting is None else setting)
     for axis, pair in enumerate(widths):

@@ -122,7 +122,8 @@ def cross(
         raise ShapeError(f"vectors of {len(x)} and {len(y)} elements have no cross product")
     if len(x) == len(y) == 2:
         return x[0] * y[1] - x[1] * y[0]
-    u, v = [*x, False], [*y, False]
+    u: list[Any] = [*x, False]
+    v: list[Any] = [*y, False]
     return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -193,6 +194,6 @@ def histogram2d(
     weights: ArrayLike = None,
 ) -> tuple[Tensor, ...]:
     """Return the counts of points in a plane of bins, and the edges along both axes."""
-    each = [bins, bins] if np.iterable(bins) and len(bins) > 2 else bins
+    each = [bins, bins] if isinstance(bins, Sized) and np.iterable(bins) and len(bins) > 2 else bins
     counts, edges = histogramdd([x, y], each, range, density, weights)
     return counts, *edges

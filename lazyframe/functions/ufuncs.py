@@ -55,6 +55,8 @@ _REDUCTIONS = {
 def apply(op: Elementwise, *arrays: ArrayLike) -> Tensor:
     """Record an elementwise primitive, in the dtype that NumPy would compute it in."""
     operands = [operand(x) for x in arrays]
+    if len(operands) == 1 and type(x := operands[0]) is Node and x.dtype in op.accepts:
+        return wrap(op(x))
     dtype = computing_dtype(op, operands)
     return wrap(op(*[as_node(x, dtype) for x in operands]))
 

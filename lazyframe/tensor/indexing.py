@@ -18,9 +18,12 @@ from lazyframe.primitives.reductions import Reduction
 from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import ArrayLike, as_node, is_known
-from lazyframe.tensor.places import Place, Window, index_items, is_mask, locate
+from lazyframe.tensor.places import Place, Window, element_offset, index_items, is_mask, locate
 from lazyframe.tensor.storage import (
+    computed,
     derived,
+    exclusive_array,
+    is_plain,
     located,
     patch,
     read,
@@ -70,30 +73,38 @@ class Selection(Tensor):
     def _refuse(self) -> NoReturn:
         raise self.error
 
-    _node = _view = _frame = property(_refuse)  # type: ignore[assignment]
+    _node = _view = _frame = property(_refuse)
 
 
 def get_item(tensor: Tensor, key: Any) -> Tensor:
     base, layout = located(tensor)
+    if (offset := element_offset(layout, key)) is not None:
+        return _element(base, offset)
     items = index_items(key)
-    if any(is_mask(x) and not is_known(x) for x in items) and (masked := _masked(tensor, items)):
+    if (
+        Node in map(type, items)
+        and any(is_mask(x) and not is_known(x) for x in items)
+        and (masked := _masked(tensor, items))
+    ):
         return _selection(masked)
     place = locate(layout, items)
     if place.offsets is None:
-        return _element(base, place.window) if place.is_scalar else view_of(base, place.window)
+        return (
+            _element(base, place.window.offset) if place.is_scalar else view_of(base, place.window)
+        )
     if place.is_scalar or place.offsets.shape:
         return wrap(gather(base, place))
     return derived(base, lambda: gather(base, place), lambda node: scatter(base, place, node))
 
 
-def _element(base: Tensor, layout: Layout) -> Tensor:
+def _element(base: Tensor, offset: int) -> Tensor:
     if type(base) is Tensor and current.get() is PLAIN:
         node = read(base)
         if not node.scopes and (
             node.value is not None or node.nbytes <= MOST_BYTES_COMPUTED_FOR_AN_ELEMENT
         ):
-            return wrap(constant(np.array(runtime.value_of(node).flat[layout.offset]), node.dtype))
-    return wrap(read(view_of(base, layout)))
+            return wrap(constant(np.array(runtime.value_of(node).flat[offset]), node.dtype))
+    return wrap(read(view_of(base, Layout((), (), offset))))
 
 
 def _selection(masked: Masked) -> Selection:
@@ -108,6 +119,8 @@ def _selection(masked: Masked) -> Selection:
 
 def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
     base, layout = located(tensor)
+    if (offset := element_offset(layout, key)) is not None:
+        return _set_element(base, offset, fitted(value, base.dtype, ()))
     items = index_items(key)
     if any(map(is_mask, items)) and (masked := _masked(tensor, items)):
         node = _spread(masked, value, tensor.dtype)
@@ -118,6 +131,14 @@ def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
         scatter(base, place, fitted(value, tensor.dtype, place.shape))
     elif not _is_view(value, base, place.window):  # `x[i] += y` ends by assigning a view to itself
         write(view_of(base, place.window), fitted(value, tensor.dtype, place.shape))
+
+
+def _set_element(base: Tensor, offset: int, value: Node) -> None:
+    if value.scopes or not is_plain(base):
+        write(view_of(base, Layout((), (), offset)), value)
+    else:
+        number = computed(value)
+        exclusive_array(base).flat[offset] = number
 
 
 def _is_view(value: ArrayLike, base: Tensor, layout: Layout) -> bool:

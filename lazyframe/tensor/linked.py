@@ -34,7 +34,7 @@ class Shared(Tensor):
 
     @property  # type: ignore[misc]
     def shape(self) -> Shape:
-        return self.array.shape
+        return tuple(self.array.shape)
 
     @property
     def dtype(self) -> DType:

@@ -88,7 +88,7 @@ def from_array(array: Any) -> Node:
     """Return a node that takes over an array that the library has just made."""
     dtype = as_dtype(array.dtype)
     runtime.note_array(array.nbytes)
-    return constant(np.require(array, dtype, "CAWE"), dtype)
+    return constant(np.require(array, dtype, ("C", "A", "W", "E")), dtype)
 
 
 def _nested(items: Sequence[Any], dtype: DType | None) -> Node:

@@ -69,6 +69,19 @@ class Place(NamedTuple):
         return own[: self.position] + picked + own[self.position :]
 
 
+def element_offset(layout: Layout, key: Any) -> int | None:
+    """Return where one element is, if the index is an int for each axis. Loops do little else."""
+    indices = key if type(key) is tuple else (key,)
+    sizes, strides, offset = layout
+    if len(indices) != len(sizes):
+        return None
+    for axis, index in enumerate(indices):
+        if type(index) is not int:
+            return None
+        offset += _wrapped(index, sizes[axis]) * strides[axis]
+    return offset
+
+
 def index_items(key: Any) -> list[Any]:
     """Return the parts of an index as ints, slices, windows, None, Ellipsis and nodes."""
     return [
@@ -95,16 +108,16 @@ def _item(item: Any) -> int | slice | Window | Node:
     return node if node.shape or is_mask(node) or not is_known(node) else int(concrete(node))
 
 
-def _window(part: slice) -> Window | None:
+def _window(part: Any) -> Window | None:
     """Return a slice such as `i : i + 4` as a window, if `i` is traced."""
     step = 1 if part.step is None else operator.index(part.step)
     start, stop = as_node(part.start), as_node(part.stop)
     if step < 1 or is_known(start) or start.shape or not {start.dtype, stop.dtype} <= INTEGER:
         return None
-    if isinstance(part.start, RuntimeNumber) and isinstance(part.stop, RuntimeNumber):
+    if all(isinstance(bound, RuntimeNumber) for bound in (part.start, part.stop)):
         return Window(
             cast(start, INT64), max(operator.index(part.stop - part.start), 0), step, part
-        )  # type: ignore[operator]
+        )
     difference = _linear_form(stop)
     difference.subtract(_linear_form(start))
     extent = difference.pop(None, 0)
@@ -146,7 +159,7 @@ def locate(layout: Layout, items: Sequence[Any]) -> Place:
     picks: list[int] = []  # which items are integers or arrays
     axis, position, has_ellipsis = 0, 0, False
     for number, given in enumerate(items):
-        item = given.on_axis(sizes[axis]) if type(given) is Window else given
+        item: Any = given.on_axis(sizes[axis]) if type(given) is Window else given
         if type(item) is slice:
             chosen = range(sizes[axis])[item]
             shape.append(len(chosen))

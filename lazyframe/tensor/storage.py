@@ -14,6 +14,7 @@ from lazyframe.primitives.views import Update, broadcast_to, reshape, strided, v
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.linked import Derived, Shared
+from lazyframe.tensor.scalars import settle_scalar
 from lazyframe.tensor.tensor import Tensor, ViewOf
 
 # A read of up to this many elements copies them, so that it does not hold on to its base, which
@@ -25,7 +26,8 @@ def wrap(node: Node) -> Tensor:
     """Return a new tensor that holds `node`."""
     tensor = object.__new__(Tensor)
     tensor._node, tensor._view, tensor._frame = node, None, current.get()
-    if node.value is None and not node.scopes:
+    is_pending = node.value is None and not node.scopes
+    if is_pending and (node.shape or tensor._frame is not PLAIN or not settle_scalar(node)):
         runtime.note_node(node)
     return tensor
 
@@ -100,8 +102,13 @@ def patch(base: Tensor, op: Patch, *operands: Node) -> None:
         replace(base, op(read(base), *operands))
         return
     runtime.compute([x for x in operands if type(x.op) is not Literal])
-    arrays = [x.op.reference() if type(x.op) is Literal else x.value for x in operands]
+    arrays = list(map(computed, operands))  # first, as that lets go of the base's old content
     op.patch(exclusive_array(base), *arrays)
+
+
+def computed(node: Node) -> Array:
+    """Return the value of a node without scopes. A literal needs no evaluation."""
+    return node.op.reference() if type(node.op) is Literal else runtime.value_of(node)
 
 
 def is_plain(base: Tensor) -> bool:
