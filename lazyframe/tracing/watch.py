@@ -135,7 +135,9 @@ class Watch:
                 gc.enable()
 
     def _enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
-        origin = origin_of(code.co_filename)
+        is_generated = code.co_filename == "<string>"  # as the methods of a dataclass are
+        file = namespace.get("__file__") if is_generated else None
+        origin = origin_of(file or code.co_filename)
         if origin is Origin.TRUSTED:
             self._codes[id(code)] = code, None
             return
@@ -165,7 +167,7 @@ class Watch:
         self._follow()
         self._assigned |= reads.assigned
         self._inner_codes.update(map(id, reads.codes[1:]))
-        is_lost = not self._functions[id(code)] and id(code) not in self._inner_codes
+        is_lost = not (self._functions[id(code)] or id(code) in self._inner_codes or is_generated)
         if is_lost and origin is Origin.USER and reads.cells.keys() & set(code.co_freevars):
             # No path leads to this closure, which a cache may hold. Searching the heap is slow.
             for fn in gc.get_referrers(code):
