@@ -45,8 +45,12 @@ def torch():
 def inductor():
     import torch as module
 
+    def compile(fn):
+        module.compiler.reset()  # it gives up on a code object that it has compiled eight times
+        return module.compile(fn, dynamic=False)
+
     library = torch()
-    library.compile = module.compile(dynamic=False)
+    library.compile = compile
     return library
 
 

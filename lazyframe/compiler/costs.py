@@ -62,6 +62,11 @@ def _aligned_rows(each: Pass, access: Load | Store) -> int:
     return rows
 
 
+def terms_of_a_partial(product: Product | None) -> int:
+    """Return how many terms make it worth keeping a tile's totals in memory."""
+    return 256 if product else 32
+
+
 def _most_rows(each: Pass, product: Product | None) -> int:
     axes = list(itertools.takewhile(lambda axis: axis not in each.ordered, each.axes))
     for number, axis in enumerate(axes):
@@ -69,7 +74,12 @@ def _most_rows(each: Pass, product: Product | None) -> int:
         if is_reduced and each.ordered:
             return volume(axes[:number])
         # A tile must keep whole the axes along which it reuses operands or totals.
-        if is_reduced and not each.reduced.issuperset(axes[number:]):
+        terms = volume(each.reduced.intersection(axes[number + 1 :]))
+        if (
+            is_reduced
+            and terms < terms_of_a_partial(product)
+            and not each.reduced.issuperset(axes[number:])
+        ):
             return volume(axes[: number + 1])
         if product and axis in product[:2]:
             return volume(axes[: number + 1])

@@ -8,11 +8,12 @@ the time is linear in the number of passes.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lazyframe.compiler.costs import Profile, bytes_of_a_row, profile
+from lazyframe.compiler.lowering import Lowered
 from lazyframe.compiler.merging import merged
 from lazyframe.compiler.nests import cuts, factors
 from lazyframe.kernel.expr import Buffer
@@ -36,34 +37,39 @@ class Group:
     after: set[Group] = field(default_factory=set)
 
 
-def fuse(
-    passes: Iterable[Pass], initial: Mapping[Buffer, Buffer], wishes: Mapping[Buffer, Buffer]
-) -> list[Group]:
+def fuse(passes: Sequence[Pass], lowered: Lowered, wishes: Mapping[Buffer, Buffer]) -> list[Group]:
     """Return groups in an order in which they can run, with the readers of a buffer that another
     `wishes` to take over still before it."""
     groups: list[Group] = []
-    writer: dict[Buffer, Group] = {}
+    writers: dict[Buffer, list[Group]] = defaultdict(list)
     readers: dict[Buffer, list[Group]] = defaultdict(list)
+    # How many passes load each buffer or may yet, and one for a use from outside.
+    needs = Counter([*lowered.outputs, *lowered.initial.values()])
+    needs.update(buffer for each in passes for buffer in each.reads)
     for each in passes:
         new = profile(each)
-        bases = [initial[buffer] for buffer in each.writes if buffer in initial]
-        producers = {writer[buffer] for buffer in (*each.reads, *bases) if buffer in writer}
+        bases = [lowered.initial[buffer] for buffer in each.writes if buffer in lowered.initial]
+        producers = {group for buffer in (*each.reads, *bases) for group in writers[buffer]}
         after = producers.union(*(readers[wishes[b]] for b in each.writes if b in wishes))
         siblings = {group for buffer in each.reads for group in readers[buffer][-4:]}
+        siblings.update(group for buffer in each.writes for group in writers[buffer][-4:])
         recent = [] if bases else groups[: -WINDOW - 1 : -1]
         candidates = [g for g in recent if g in producers] + [g for g in recent if g in siblings]
-        group = next((g for g in candidates if _join(groups, g, new, after)), None)
+        group = next((g for g in candidates if _join(groups, g, new, after, needs)), None)
         if group is None:
             # A patch runs alone, since its buffer may be another's memory.
             group = Group([new], new.most_rows, is_closed=bool(bases), after=after)
             groups.append(group)
-        writer.update(dict.fromkeys(each.writes, group))
+        for buffer in each.writes:
+            writers[buffer].append(group)
         for buffer in (*each.reads, *bases):
             readers[buffer].append(group)
     return groups
 
 
-def _join(groups: list[Group], group: Group, new: Profile, after: set[Group]) -> bool:
+def _join(
+    groups: list[Group], group: Group, new: Profile, after: set[Group], needs: Counter[Buffer]
+) -> bool:
     """Put a pass that must not precede the groups `after` into `group`, if that can be done."""
     if group.is_closed:
         return False
@@ -74,8 +80,9 @@ def _join(groups: list[Group], group: Group, new: Profile, after: set[Group]) ->
             dependent.append(other)
     if not after.isdisjoint(dependent[1:]):
         return False
-    for profiles in _arrangements(group.profiles, new):
+    for profiles, handed in _arrangements(group.profiles, new, needs):
         if rows := _rows(profiles):
+            needs.subtract(handed)
             group.profiles, group.rows = profiles, rows
             group.after |= after - {group}
             if not after.isdisjoint(groups[start + 1 :]):
@@ -84,23 +91,28 @@ def _join(groups: list[Group], group: Group, new: Profile, after: set[Group]) ->
     return False
 
 
-def _arrangements(profiles: list[Profile], new: Profile) -> Iterable[list[Profile]]:
-    """Yield the ways to add a pass to a group, the best first."""
+def _arrangements(
+    profiles: list[Profile], new: Profile, needs: Counter[Buffer]
+) -> Iterable[tuple[list[Profile], set[Buffer]]]:
+    """Yield the ways to add a pass to a group, the best first, with what it then does not load."""
     for number, old in reversed(list(enumerate(profiles))):
-        if not old.traffic.keys().isdisjoint(new.each.reads) and (both := merged(old, new)):
-            yield [*profiles[:number], profile(both), *profiles[number + 1 :]]
-        if not set(old.each.writes).isdisjoint(new.each.reads):
+        handed = set(old.each.writes).intersection(new.each.reads)
+        if not old.traffic.keys().isdisjoint(new.traffic) and (both := merged(old, new)):
+            live = tuple(x for x in both.stores if needs[x.buffer] > (x.buffer in handed))
+            both = Pass(both.axes, live or both.stores, both.ordered)
+            yield [*profiles[:number], profile(both), *profiles[number + 1 :]], handed
+        if handed:
             break
     if len(profiles) < MOST_PASSES and _shared_rows(profiles, new):
-        yield [*profiles, new]
+        yield [*profiles, new], set()
 
 
 def _shared_rows(profiles: Sequence[Profile], new: Profile) -> bool:
-    """Whether a pass reads, row by row, enough of what a group has at hand."""
+    """Whether a pass touches, row by row, enough of what a group has at hand."""
     shared = [
         buffer
         for old in profiles
-        for buffer in new.each.reads
+        for buffer in new.traffic
         if buffer in old.traffic and min(old.aligned_rows[buffer], new.aligned_rows[buffer]) > 1
     ]
     is_large = max(x.cost for x in profiles) > LONGEST_ROW

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lazyframe.dtypes import UINT8, DType
 from lazyframe.graph import Graph, Node
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Buffer, Expr, instructions, walk
-from lazyframe.kernel.index import Axis, Index, NotAffine, flat
+from lazyframe.kernel.index import Axis, Index, NeedsCut, NeedsRuns, NotAffine, flat
 from lazyframe.kernel.loops import Pass, Program, Repeat, Store, is_shifted, volume
 from lazyframe.primitives.base import Patch, Pointwise, Primitive
 from lazyframe.primitives.elementwise import Broadcasting
 from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.sources import Pick
-from lazyframe.primitives.views import View
+from lazyframe.primitives.views import Concatenate, View
 from lazyframe.shapes import Shape
 
 MOST_RECOMPUTED = 3  # instructions that are cheaper to repeat than to keep in memory
 MOST_INLINED = 400  # instructions
+MOST_CUTS = 24  # of a pass, so that it reads the parts of concatenations where they are
+LEAST_CUT = 8192  # elements, below which copying the parts costs less
 DEEPEST_INLINED = 32  # nodes, which bounds the recursion here
 
 
@@ -102,11 +106,10 @@ class _Lowering:
             built = self.build(node)
             if isinstance(node.op, Patch):
                 base = result.initial[self.buffers[node]] = self.buffer(node.inputs[0])
-                if overwrites_its_reads(built, self.buffers[node], base):
+                if overwrites_its_reads(built[0], self.buffers[node], base):
                     self.kept.update(node.inputs)
                     built = self.build(node)
-            if built.stores:
-                result.passes.append(built)
+            result.passes += (each for each in reversed(built) if each.stores)
         result.passes.reverse()
         return result
 
@@ -116,46 +119,84 @@ class _Lowering:
         fixed, arena = tuple(map(self.buffer, rest)), Buffer(UINT8, body.arena_bytes)
         return Repeat((), (), body=body, carried=tuple(carried), fixed=fixed, arena=arena)
 
-    def build(self, node: Node) -> Pass:
+    def build(self, node: Node) -> list[Pass]:
+        """Return a node's passes, which write different parts of its buffer."""
         assert isinstance(node.op, Primitive)
-        factors: dict[int, list[int]] = {}
-        while True:
-            nest = _Nest(self, node, factors)
-            operands = node.inputs[1:] if isinstance(node.op, Patch) else node.inputs
+        nest = _Nest(self, node)
+        inputs = node.inputs[1:] if isinstance(node.op, Patch) else node.inputs
+        operands = [_Operand(nest, x) for x in inputs]
+        passes = []
+        while nest.pieces:
+            nest.restart()
             try:
-                node.op.build(nest, *(_Operand(nest, x) for x in operands))
-            except _Refined:
-                continue
-            return Pass(tuple(nest.axes), tuple(nest.stores), frozenset(nest.ordered))
+                node.op.build(nest, *operands)
+            except NotAffine as problem:
+                nest.refine(problem)
+            else:
+                passes.append(Pass(tuple(nest.axes), tuple(nest.stores), frozenset(nest.ordered)))
+                nest.pieces.pop()
+        return passes
 
 
-class _Refined(Exception):
-    """A loop has been cut in two, so the nest must be built again."""
+class _Loop(NamedTuple):
+    """The stretch of one of a primitive's loops that a pass covers, as nested loops."""
+
+    start: int
+    extents: tuple[int, ...]
 
 
 class _Nest:
-    """One node's pass, while it is being built. `factors` says which loops are cut, and how."""
+    """One node's passes, while they are being built.
 
-    def __init__(self, lowering: _Lowering, root: Node, factors: dict[int, list[int]]) -> None:
-        self.lowering, self.root, self.factors = lowering, root, factors
+    When an inlined node's index is not affine, a loop is refined and the pass is built anew.
+    `pieces` holds the loops, by their numbers, of the passes that are still to build.
+    """
+
+    def __init__(self, lowering: _Lowering, root: Node) -> None:
+        self.lowering, self.root = lowering, root
         self.result = _Operand(self, root)
+        self.pieces: list[dict[int, _Loop]] = [{}]
+        self.cuts_left = 0 if isinstance(root.op, Patch) else MOST_CUTS + len(root.inputs)
+
+    def restart(self) -> None:
         self.axes: list[Axis] = []
         self.ordered: list[Axis] = []
+        self.cuttable: list[Axis] = []
         self.stores: list[Store] = []
-        self.origin: dict[Axis, tuple[list[int], int]] = {}
-        self.known: dict[Node, dict[Index, values.Value]] = defaultdict(dict)
+        self.origin: dict[Axis, tuple[int, int]] = {}
+        self.known: dict[tuple[Node, Index], values.Value] = {}
         self.numbers = itertools.count()
 
-    def loops(self, shape: Shape, *, ordered: bool = False) -> list[Index]:
+    def loops(self, shape: Shape, *, folded: bool = False, ordered: bool = False) -> list[Index]:
         indices = []
-        for size in shape:
-            factors = self.factors.setdefault(next(self.numbers), [size] if size > 1 else [])
-            axes = [Axis(extent) for extent in factors]
-            self.origin |= {axis: (factors, number) for number, axis in enumerate(axes)}
+        for size, number in zip(shape, self.numbers, strict=False):
+            start, extents = self.pieces[-1].setdefault(number, _Loop(0, (size,)))
+            axes = [Axis(extent) for extent in extents if extent > 1]
+            self.origin |= {axis: (number, place) for place, axis in enumerate(axes)}
             self.axes += axes
             self.ordered += axes if ordered else ()
-            indices.append(flat(axes))
+            self.cuttable += () if folded or ordered else axes[:1]
+            indices.append(flat(axes).shifted(start))
         return indices
+
+    def refine(self, problem: NotAffine) -> None:
+        assert isinstance(problem, NeedsRuns | NeedsCut)
+        (number, place), extent = self.origin[problem.axis], problem.axis.extent
+        piece = self.pieces.pop()
+        start, extents = piece[number]
+        outer, inner = extents[:place], extents[place + 1 :]
+        if isinstance(problem, NeedsRuns):
+            loops = [_Loop(start, (*outer, extent // problem.run, problem.run, *inner))]
+        else:
+            self.cuts_left -= 1
+            second = start + problem.steps * math.prod(inner)
+            loops = [
+                _Loop(second, (extent - problem.steps, *inner)),
+                _Loop(start, (problem.steps, *inner)),
+            ]
+        self.pieces += (
+            piece | {number: _Loop(at, tuple(n for n in ns if n > 1))} for at, ns in loops
+        )
 
     def store(self, at: Index, value: values.Value, shift: Expr | None = None) -> None:
         dtype, buffer = self.root.dtype, self.lowering.buffer(self.root)
@@ -163,11 +204,10 @@ class _Nest:
         self.stores += (Store(buffer, index, part, by) for (index, by), part in parts)
 
     def value(self, node: Node, at: Index) -> values.Value:
-        known = self.known[node]
-        if at not in known:
+        if (node, at) not in self.known:
             inlined = self.inline(node, at) if self.should_inline(node) else None
-            known[at] = _Operand(self, node).gather(at) if inlined is None else inlined
-        return known[at]
+            self.known[node, at] = _Operand(self, node).gather(at) if inlined is None else inlined
+        return self.known[node, at]
 
     def should_inline(self, node: Node) -> bool:
         lowering = self.lowering
@@ -178,7 +218,10 @@ class _Nest:
             (base,), now = node.inputs, lowering.place[self.root]
             return node.size >= base.size or lowering.patched_at.get(base, now) >= now
         if volume(self.axes) > node.size and node.inputs:  # each element is used many times
-            return lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(self.root.op, MatMul)
+            is_cheap = lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(
+                node.op, Concatenate
+            )
+            return is_cheap and not isinstance(self.root.op, MatMul)
         return True
 
     def inline(self, node: Node, at: Index) -> values.Value | None:
@@ -186,12 +229,14 @@ class _Nest:
         try:
             operands = (_Operand(self, x) for x in node.inputs)
             value: values.Value = node.op.lower(at, _Operand(self, node), *operands)
-        except NotAffine as problem:
-            if problem.axis is None:
-                return None
-            factors, number = self.origin[problem.axis]
-            factors[number : number + 1] = problem.axis.extent // problem.run, problem.run
-            raise _Refined from None
+        except NeedsRuns:
+            raise
+        except NeedsCut as problem:
+            if problem.axis in self.cuttable and self.cuts_left > 0 and node.size >= LEAST_CUT:
+                raise
+            return None
+        except NotAffine:
+            return None
         return value
 
 
@@ -229,7 +274,7 @@ def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
 def _cost(node: Node) -> int:
     if isinstance(node.op, Broadcasting):
         return _instructions(node.op, node.dtype, tuple(x.dtype for x in node.inputs))
-    return 0 if isinstance(node.op, View) or not node.inputs else MOST_RECOMPUTED
+    return 0 if isinstance(node.op, View | Concatenate) or not node.inputs else MOST_RECOMPUTED
 
 
 @functools.lru_cache(maxsize=1024)

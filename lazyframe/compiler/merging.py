@@ -12,7 +12,7 @@ from lazyframe.kernel.loops import Pass, volume
 
 MOST_INSTRUCTIONS = 600
 MOST_FOLDS = 8
-MOST_BUFFERS = 16
+MOST_BUFFERS = 32
 MOST_AFTER_A_PRODUCT = 16  # instructions, which are repeated for each register of the tile
 
 
@@ -65,7 +65,8 @@ def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> P
         return None
     if not is_epilogue and a.folds and any(map(_is_total, walk(known.values()))):
         return None
-    if not known and not any(x in set(a.loads) and len(x.axes) == len(axes) for x in b.loads):
+    shared = (x for x in set(a.loads).intersection(b.loads) if len(x.axes) == len(axes))
+    if not known and next(shared, None) is None and set(a.writes).isdisjoint(b.writes):
         return None  # nothing would be saved
     b = b.changed(lambda expr: known.get(expr, expr) if isinstance(expr, Load) else expr)
     return Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)

@@ -80,14 +80,13 @@ def by_stride(axes: Iterable[Axis], index: Index) -> list[Axis]:
     return sorted(axes, key=lambda axis: -abs(index.stride(axis)))
 
 
-def coalesced(each: Pass, fixed: Axis | None = None) -> Pass:
-    """Join neighbouring loops that every index steps through as one, except `fixed`."""
+def coalesced(each: Pass) -> Pass:
+    """Join neighbouring loops that every index steps through as one."""
     runs: list[list[Axis]] = []
     for inner in each.axes:
         outer = runs[-1][-1] if runs else None
         if (
             outer is not None
-            and fixed not in (outer, inner)
             and all((outer in kind) == (inner in kind) for kind in (each.reduced, each.ordered))
             and all(x.stride(outer) == x.stride(inner) * inner.extent for x in each.indices)
         ):

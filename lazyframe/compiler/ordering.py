@@ -15,13 +15,15 @@ def readers_first(
 ) -> list[Pass]:
     """Return the passes in their order, except that one waits, if it can, for all the readers
     of the buffer whose memory it wishes to take over."""
-    writer = {buffer: n for n, each in enumerate(passes) for buffer in each.writes}
+    writers: dict[Buffer, list[int]] = defaultdict(list)
     reads = [{*x.reads, *(initial[b] for b in x.writes if b in initial)} for x in passes]
     readers: dict[Buffer, list[int]] = defaultdict(list)
     for number, buffers in enumerate(reads):
         for buffer in buffers:
             readers[buffer].append(number)
-    needs = [{writer[b] for b in own if b in writer} - {n} for n, own in enumerate(reads)]
+        for buffer in passes[number].writes:
+            writers[buffer].append(number)
+    needs = [{x for b in own for x in writers[b] if x < n} for n, own in enumerate(reads)]
     waits = [
         {other for b in each.writes if b in wishes for other in readers[wishes[b]]} - {n}
         for n, each in enumerate(passes)

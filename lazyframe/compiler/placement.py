@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from lazyframe.compiler.lowering import Lowered, overwrites_its_reads
 from lazyframe.compiler.tiling import tile_alone
 from lazyframe.graph import Graph
-from lazyframe.kernel.expr import Buffer, Load, load
+from lazyframe.kernel.expr import Buffer, load
 from lazyframe.kernel.index import Axis, flat
 from lazyframe.kernel.loops import Kernel, Pass, Place, Program, Store, is_shifted
 
@@ -52,11 +52,13 @@ class _Homes:
             last_use[buffer] = math.inf
 
         taken: set[Buffer] = set()
+        started: set[Buffer] = set()
         for time, kernel in enumerate(kernels):
             for buffer in dict.fromkeys(kernel.writes):
                 old = lowered.initial.get(buffer) or given_up.get(buffer)
-                if old is None:
+                if old is None or buffer in started:
                     continue
+                started.add(buffer)
                 is_free = old not in taken and last_use.get(old, time) <= time
                 if is_free and not _clobbers(kernel, buffer, old):
                     taken.add(old)
@@ -102,35 +104,33 @@ def _clobbers(kernel: Kernel, new: Buffer, old: Buffer) -> bool:
     if kernel.repeat:
         return old in kernel.repeat.fixed
     time = next(i for i, each in enumerate(kernel.passes) if new in each.writes)
-    before, writer, after = kernel.passes[:time], kernel.passes[time], kernel.passes[time + 1 :]
+    writer, after = kernel.passes[time], kernel.passes[time + 1 :]
     if overwrites_its_reads(writer, new, old) or any(old in each.reads for each in after):
         return True
-    earlier = [x for each in before for x in each.loads if x.buffer is old]
-    if not earlier or not kernel.grid:
+    places = [x for each in kernel.passes for x in each.accesses if x.buffer in (old, new)]
+    if not kernel.grid or old not in kernel.reads or all(x in writer.accesses for x in places):
         return False
-    # Earlier passes are safe if each tile reads only rows that are its own to write.
-    accesses: list[Load | Store] = [
-        *earlier,
-        *(store for store in writer.stores if store.buffer is new),
-    ]
-    leading = (*kernel.grid, kernel.rows)
-    strides = {tuple(map(x.index.stride, leading)) for x in accesses}
-    spans = [x.index.without(leading).span for x in accesses]
-    row = accesses[0].index.stride(kernel.rows)
-    is_inside = all(lowest >= 0 and highest < row for lowest, highest in spans)
-    return len(strides) > 1 or not is_inside or any(map(is_shifted, accesses))
+    # Other passes are safe if each tile reads only the stretch that is its own to write.
+    strides = {tuple(map(x.index.stride, kernel.grid)) for x in places}
+    spans = (x.index.without(kernel.grid).span for x in places)
+    stretch = places[0].index.stride(kernel.grid[-1])
+    is_inside = all(lowest >= 0 and highest < stretch for lowest, highest in spans)
+    return len(strides) > 1 or not is_inside or any(map(is_shifted, places))
 
 
 def _steps(kernels: Iterable[Kernel], homes: _Homes) -> list[list[Kernel]]:
     steps: list[list[Kernel]] = []
     read: set[Buffer] = set()
-    written: set[Buffer] = set()
+    written: dict[Buffer, Buffer] = {}  # by home; two kernels write different parts of one buffer
     for kernel in kernels:
-        reads, writes = ({homes[x] for x in side} for side in (kernel.reads, kernel.writes))
+        reads, writes = {homes[x] for x in kernel.reads}, {homes[x]: x for x in kernel.writes}
         is_alone = not steps or kernel.repeat or steps[-1][0].repeat
-        if is_alone or (reads | writes) & written or writes & read:
+        overwrites = any(
+            home in read or written.get(home, x) is not x for home, x in writes.items()
+        )
+        if is_alone or overwrites or not reads.isdisjoint(written):
             steps.append([])
-            read, written = set(), set()
+            read, written = set(), {}
         steps[-1].append(kernel)
         read |= reads
         written |= writes

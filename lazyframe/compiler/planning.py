@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from lazyframe.compiler.costs import profile
 from lazyframe.compiler.fusion import Group, fuse
@@ -13,9 +13,8 @@ from lazyframe.compiler.nests import normalised
 from lazyframe.compiler.ordering import readers_first
 from lazyframe.compiler.placement import place
 from lazyframe.compiler.scalars import scalarised
-from lazyframe.compiler.tiling import flexible, tile
+from lazyframe.compiler.tiling import tile
 from lazyframe.graph import Graph
-from lazyframe.kernel.identity import structure
 from lazyframe.kernel.loops import Kernel, Pass, Program, Repeat
 
 
@@ -27,7 +26,7 @@ def plan(graph: Graph, is_body: bool = False) -> Program:
     wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
     wishes |= lowered.initial
     passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
-    groups = fuse(passes, lowered.initial, wishes)
+    groups = fuse(passes, lowered, wishes)
     kernels = _kernels(_without_dead_stores(groups, lowered), lowered)
     return place(graph, lowered, list(kernels), is_body)
 
@@ -55,22 +54,8 @@ def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
     users = Counter(x for group in groups for x in {b for of in group.profiles for b in of.traffic})
     public = {*lowered.outputs, *lowered.initial, *lowered.initial.values()}
     private = {buffer for buffer, count in users.items() if count == 1} - public
-    bodies = [_plain_loop_body(group) for group in groups]
-    lengths = defaultdict(set)
-    for group, body in zip(groups, bodies, strict=True):
-        lengths[body].add(group.rows)
-    for group, body in zip(groups, bodies, strict=True):
+    for group in groups:
         if isinstance(group.profiles[0].each, Repeat):
             yield Kernel([group.profiles[0].each])
-        elif body and len(lengths[body]) > 1:
-            yield flexible(group.profiles[0])
         else:
             yield from tile(group.profiles, group.rows, private)
-
-
-def _plain_loop_body(group: Group) -> Hashable:
-    """Return what a group that is one loop without folds does, whatever its length."""
-    each = group.profiles[0].each
-    if len(group.profiles) > 1 or len(each.axes) != 1 or each.folds or each.ordered:
-        return None
-    return structure(Kernel([each]), with_sizes=False)

@@ -10,8 +10,8 @@ import numpy as np
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INTEGER, REAL
 from lazyframe.graph import BUNDLE, Graph, Node, rewrite
 from lazyframe.kernel.index import Axis, NotAffine, flat
-from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.base import Patch
+from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
 from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
-from lazyframe.compiler.costs import Profile, bytes_of_a_row, profile
+from lazyframe.compiler.costs import Profile, bytes_of_a_row, profile, terms_of_a_partial
 from lazyframe.compiler.nests import (
     by_stride,
     coalesced,
@@ -15,16 +15,14 @@ from lazyframe.compiler.nests import (
     spread,
 )
 from lazyframe.kernel.expr import Buffer, Expr, fold, load, walk
-from lazyframe.kernel.index import Axis, Index, combine, flat
-from lazyframe.kernel.loops import Kernel, Pass, Store, volume
+from lazyframe.kernel.index import Axis, Index, flat
+from lazyframe.kernel.loops import Kernel, Pass, Store, is_plain_loop, volume
 
 SHORTEST_TILED = 4_000  # nanoseconds
 TILE_BYTES = 32 << 10
 LONGEST_TILE = 40_000  # nanoseconds
-FLEXIBLE_ROWS = 4096
 PRODUCT_ROWS = 48  # a multiple of every register tile's height
 PRODUCT_COLUMN_BYTES = 256  # the widest register tile
-PRODUCT_DEPTH = 256
 
 
 def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> list[Kernel]:
@@ -33,34 +31,38 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
     No other group needs the `private` buffers.
     """
     passes = [x.each for x in profiles]
-    own = [buffer for each in passes for buffer in each.writes if buffer in private]
+    own = list(dict.fromkeys(x for each in passes for x in each.writes if x in private))
     cost = sum(x.cost for x in profiles)
     wanted = _rows_of_a_tile(profiles, rows, cost)
-    if wanted >= rows:
+    if wanted >= rows and not (len(passes) == 1 and is_plain_loop(passes[0])):
         return [Kernel([coalesced(each) for each in passes], scratch=own, cost=cost)]
 
     extents = factors([rows, *(cut for each in passes for cut in cuts(each.axes) if cut < rows)])
     assert extents
     shared = [Axis(extent) for extent in extents]
     outer = list(shared)
-    while wanted >= outer[-1].extent:
+    while len(outer) > 1 and wanted >= outer[-1].extent:
         wanted //= outer.pop().extent
     cut = outer.pop()
     run = Axis(_even_run(cut.extent, wanted))
     grid = (*outer, Axis(-(-cut.extent // run.extent)))
-    kernel = Kernel([], grid, run, cut.extent, cost=cost)
+    kernel = Kernel([], grid, cut.extent, run.extent, cost=cost)
 
     joins = []
     for each in passes:
         each = refined(each, spread(each.axes, shared))
         inner = [run, *each.axes[len(outer) + 1 :]]
-        each = each.reindexed({cut: combine([(grid[-1].index, run.extent), (run.index, 1)])}, inner)
+        each = each.reindexed({cut: flat([grid[-1], run])}, inner)
         if not each.reduced.isdisjoint(grid):
             each, join = _split_folds(each, kernel)
             joins.append(join)
-        kernel.passes.append(coalesced(each, fixed=run))
+        if run.extent == 1:
+            each = each.reindexed({run: Index()}, inner[1:])
+        kernel.passes.append(coalesced(each))
     later = {buffer for join in joins for buffer in (*join.reads, *join.writes)}
-    _shrink_to_a_tile(kernel, [buffer for buffer in own if buffer not in later], outer, cut)
+    shrink(kernel, {x: x.size // volume([*outer, cut]) * run.extent for x in own if x not in later})
+    if run.extent > 1:
+        kernel.rows = {each.axes[0]: each.axes[0].extent // run.extent for each in kernel.passes}
     return [kernel, *(each for join in joins for each in tile_alone(normalised(join)))]
 
 
@@ -69,42 +71,40 @@ def tile_alone(each: Pass) -> list[Kernel]:
     return tile([alone], alone.most_rows, ())
 
 
-def flexible(of: Profile) -> Kernel:
-    """Return a kernel for a pass of one plain loop, whose code serves every length."""
-    (axis,) = of.each.axes
-    run, runs = Axis(FLEXIBLE_ROWS), Axis(-(-axis.extent // FLEXIBLE_ROWS))
-    each = of.each.reindexed({axis: flat([runs, run])}, [run])
-    return Kernel([each], (runs,), run, axis.extent, is_flexible=True, cost=of.cost)
-
-
 def _rows_of_a_tile(profiles: Sequence[Profile], rows: int, cost: float) -> int:
     """Choose from the shapes alone, so that any number of threads gives the same bits."""
-    if cost < SHORTEST_TILED and max(volume(x.each.reduced) for x in profiles) < 1 << 15:
+    if cost < SHORTEST_TILED:
         return rows
     fitting = min(TILE_BYTES / bytes_of_a_row(profiles, rows), LONGEST_TILE * rows / cost)
-    return max(int(fitting), *(_least_rows(x, rows) for x in profiles))
+    least = (
+        steps * rows // cut
+        for of in profiles
+        for axis, cut in zip(of.each.axes, cuts(of.each.axes), strict=True)
+        if cut <= rows and (steps := min(axis.extent, _least_steps(of, axis, cut))) > 1
+    )
+    return max([1, int(fitting), *least])
 
 
-def _least_rows(of: Profile, rows: int) -> int:
+def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
+    """Return how many steps of a loop a tile needs, to use its registers and cache lines well."""
     each = of.each
-    place = next((i for i, cut in enumerate(cuts(each.axes)) if cut >= rows), None)
-    if place is None or volume(each.axes[: place + 1]) > rows:
-        return 1
-    axis = each.axes[place]
+    inner = each.axes[each.axes.index(axis) + 1 :]
     if of.product and axis is of.product.rows:
-        return min(PRODUCT_ROWS, axis.extent, max(12, -(-rows // 2)))
+        return min(PRODUCT_ROWS, max(12, -(-cut // 2)))
     if of.product and axis is of.product.columns:
-        return min(PRODUCT_COLUMN_BYTES // of.product.right.dtype.itemsize, axis.extent)
-    if axis in each.reduced and place + 1 < len(each.axes):
-        return min(PRODUCT_DEPTH if of.product else 32, axis.extent)  # for one partial total
-    is_transposing = any(abs(x.index.stride(axis)) == 1 and len(x.axes) > 1 for x in each.loads)
-    return min(16, axis.extent) if is_transposing or each.ordered else 1
+        return PRODUCT_COLUMN_BYTES // of.product.right.dtype.itemsize
+    if axis in each.reduced and not each.reduced.issuperset(inner):
+        return -(-terms_of_a_partial(of.product) // volume(each.reduced.intersection(inner)))
+    is_across = any(
+        abs(x.index.stride(axis)) == 1 and x.index.axes.intersection(inner) for x in each.accesses
+    )
+    return 16 if is_across or each.ordered else 1
 
 
 def _even_run(extent: int, wanted: int) -> int:
     """Return a length near `wanted` that suits vectors, and divides `extent` if one does."""
-    if wanted % PRODUCT_ROWS == 0:
-        return wanted
+    if wanted >= extent or wanted % PRODUCT_ROWS == 0:
+        return min(wanted, extent)
     step = min(64, 1 << (wanted.bit_length() - 1))
     most = wanted // step * step
     return next((run for run in range(most, most // 2, -step) if extent % run == 0), most)
@@ -137,10 +137,9 @@ def _replaced(roots: Sequence[Expr], new: dict[Expr, Expr]) -> dict[Expr, Expr]:
     return new
 
 
-def _shrink_to_a_tile(kernel: Kernel, own: list[Buffer], outer: list[Axis], cut: Axis) -> None:
-    """Replace buffers that never leave a tile with scratch for one tile's rows."""
-    rows = volume([*outer, cut])
-    small = {old: Buffer(old.dtype, old.size // rows * kernel.rows.extent) for old in own}
+def shrink(kernel: Kernel, sizes: Mapping[Buffer, int]) -> None:
+    """Replace buffers that never leave a tile with scratch of the sizes that one tile needs."""
+    small = {old: Buffer(old.dtype, size) for old, size in sizes.items()}
 
     def place(buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
         return (small[buffer], index.without(kernel.grid)) if buffer in small else (buffer, index)

@@ -15,10 +15,7 @@ from lazyframe.functions.creation import full, linspace
 from lazyframe.functions.joining import concatenate
 from lazyframe.functions.quantiles import median
 from lazyframe.functions.shaping import along, broadcast_to
-from lazyframe.primitives.views import Update
-from lazyframe.shapes import contiguous
 from lazyframe.tensor.operands import ArrayLike, as_tensor, from_array
-from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["pad"]
@@ -44,8 +41,6 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
         raise ValueError(f"there is no mode {mode!r} with the keywords {list(kwargs)}")
     widths = _widths(pad_width, x.ndim)
     setting: Any = kwargs.get(_KEYWORDS[mode] or "")
-    if mode in ("constant", "empty") and np.ndim(setting) == 0:
-        return _framed(x, widths, 0 if setting is None else setting)
     for axis, pair in enumerate(widths):
         if any(pair):
             parts = [_margin(x, axis, side, pair, mode, setting) for side in (0, 1)]
@@ -61,16 +56,6 @@ def _widths(spec: Any, rank: int) -> list[list[int]]:
         raise ShapeError(f"the widths {spec} must not be negative")
     widths: list[list[int]] = pairs.tolist()
     return widths
-
-
-def _framed(x: Tensor, widths: list[list[int]], value: ArrayLike) -> Tensor:
-    frame = read(
-        full([n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)], value, x.dtype)
-    )
-    inside = contiguous(frame.shape)
-    for axis, (before, _) in enumerate(widths):
-        inside = inside.sliced(axis, slice(before, before + x.shape[axis]))
-    return wrap(Update(inside)(frame, read(x)))
 
 
 def _margin(x: Tensor, axis: int, side: int, widths: list[int], mode: str, setting: Any) -> Tensor:
@@ -90,4 +75,4 @@ def _margin(x: Tensor, axis: int, side: int, widths: list[int], mode: str, setti
         near = along(x, axis, slice(size - length, None) if side else slice(length))
         own = _STATISTICS[mode](near, axis, keepdims=True)  # type: ignore[operator]
         own = rint(own) if own.dtype in INEXACT and x.dtype not in INEXACT else own
-    return full((*x.shape[:axis], width, *x.shape[axis + 1 :]), own, x.dtype)
+    return full((*x.shape[:axis], width, *x.shape[axis + 1 :]), 0 if own is None else own, x.dtype)

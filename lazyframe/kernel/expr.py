@@ -35,14 +35,15 @@ T = TypeVar("T")
 Operand: TypeAlias = "Expr | float"
 
 
-class _Interned(type):
-    _instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+_instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 
+
+class _Interned(type):
     def __call__(cls: type[T], *fields: Any) -> T:
         key = (cls, *fields)
-        found: T | None = _Interned._instances.get(key)
+        found: T | None = _instances.get(key)
         if found is None:
-            found = _Interned._instances[key] = type.__call__(cls, *fields)
+            found = _instances[key] = type.__call__(cls, *fields)
         return found
 
 
@@ -303,6 +304,8 @@ def instructions(expr: Expr) -> int:
     match expr:
         case Call(_, args, function):
             return signature(function, tuple(x.dtype for x in args))[1]
+        case Apply(dtype, (x,), "convert" | "bitcast") if dtype.kind + x.dtype.kind in ("iu", "ui"):
+            return int(dtype.itemsize != x.dtype.itemsize)
         case Apply(opcode="div" | "sqrt"):
             return 8
         case Apply(opcode="quot" | "rem"):

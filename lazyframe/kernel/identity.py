@@ -1,63 +1,83 @@
-"""Telling when two kernels can share their code."""
+"""Telling when kernels can share their code."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
-from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position
+from lazyframe.kernel.expr import Buffer, Fold, Load, Position
 from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Kernel
 
-# The accesses to one buffer that differ only by a constant, and so share a pointer.
-Stream: TypeAlias = tuple[Buffer, tuple[tuple[Axis, int], ...]]
+NEAR = 32  # accesses with the same strides share a pointer, if they are this near
+SHORTEST_VARIABLE_STRIDE = 5
+
+# A kernel's field by name, an axis's extent, or a number in an index of a buffer or a `Position`:
+# an axis's stride, or the offset. With an empty index it is the axis's steps for a row.
+Size: TypeAlias = Axis | tuple[Buffer | None, Index, Axis | None] | str
 
 
-def streams(kernel: Kernel) -> dict[Stream, int]:
-    """Return a kernel's pointer arguments, each with the position in its buffer that it has."""
-    found: dict[Stream, int] = {}
-    for each in kernel.passes:
-        for access in each.accesses:
-            if access.buffer not in kernel.scratch:
-                found.setdefault((access.buffer, access.index.terms), access.index.offset)
-    return found
+class Outline:
+    """A kernel taken apart: its `shape`, which decides its code, and what a call can be told.
 
+    `pointers` has the position in a buffer that each pointer argument has, and `pointer_of` the
+    number of the one that an access uses.
+    """
 
-def structure(kernel: Kernel, *, with_sizes: bool = True) -> Hashable:
-    """Return all that decides a kernel's code: everything but its buffers and their offsets."""
-    axes = dict.fromkeys([*kernel.grid, *(axis for each in kernel.passes for axis in each.axes)])
-    names: dict[Axis | Expr, int] = {axis: number for number, axis in enumerate(axes)}
-    pointers = {stream: (i, offset) for i, (stream, offset) in enumerate(streams(kernel).items())}
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.pointers: list[tuple[Buffer, int]] = []
+        self.pointer_of: dict[tuple[Buffer, Index], int] = {}
+        self.sizes: dict[Size, int] = {"length": kernel.length, "run": kernel.run}
+        self._names: dict[Any, int] = {}
+        self._near: dict[Hashable, list[int]] = {}
+        for axis in (*kernel.grid, *(axis for each in kernel.passes for axis in each.axes)):
+            self._names.setdefault(axis, len(self._names))
+            self.sizes[axis] = axis.extent
+        self.sizes |= {(None, Index(), axis): steps for axis, steps in kernel.rows.items()}
+        self.shape = tuple(self._parts())
 
-    def index_key(index: Index, start: int = 0) -> Hashable:
-        return frozenset(
-            (names[axis], stride) for axis, stride in index.terms
-        ), index.offset - start
+    def _parts(self) -> list[Hashable]:
+        names, kernel = self._names, self.kernel
+        parts: list[Hashable] = [len(kernel.grid)]
+        for each in kernel.passes:
+            kinds = each.reduced, each.ordered, kernel.rows
+            parts.append(tuple((names[x], *(x in kind for kind in kinds)) for x in each.axes))
+            for expr in each.exprs:
+                match expr:
+                    case Load():
+                        detail = self._place(expr.buffer, expr.index)
+                    case Position():
+                        self.sizes[None, expr.index, None] = expr.index.offset
+                        detail = self._strides(None, expr.index)
+                    case Fold():
+                        detail = expr.monoid, expr.running
+                    case _:
+                        detail = expr.details()
+                number = names.setdefault(expr, len(names))
+                parts.append((number, expr.dtype, detail, *map(names.get, expr.args)))
+            parts += (
+                (self._place(x.buffer, x.index), *map(names.get, x.parts)) for x in each.stores
+            )
+        return parts
 
-    def place(buffer: Buffer, index: Index) -> Hashable:
-        if buffer in kernel.scratch:
-            return "scratch", kernel.scratch.index(buffer), buffer.size, index_key(index)
-        number, start = pointers[buffer, index.terms]
-        return number, index_key(index, start)
+    def _place(self, buffer: Buffer, index: Index) -> Hashable:
+        strides = self._strides(buffer, Index(index.terms))
+        if buffer in self.kernel.scratch:
+            return "scratch", self.kernel.scratch.index(buffer), strides, index.offset
+        near = self._near.setdefault((buffer, index.terms), [])
+        number = next((x for x in near if abs(self.pointers[x][1] - index.offset) <= NEAR), None)
+        if number is None:
+            near.append(number := len(self.pointers))
+            self.pointers.append((buffer, index.offset))
+        self.pointer_of[buffer, index] = number
+        return number, strides, index.offset - self.pointers[number][1]
 
-    parts: list[Any] = []
-    for each in kernel.passes:
-        parts.append(tuple((names[x], x in each.reduced, x in each.ordered) for x in each.axes))
-        for expr in each.exprs:
-            names.setdefault(expr, len(names))
-            match expr:
-                case Load():
-                    detail = place(expr.buffer, expr.index)
-                case Position():
-                    detail = index_key(expr.index)
-                case Fold():
-                    detail = expr.monoid, expr.running
-                case _:
-                    detail = expr.details()
-            parts.append((names[expr], expr.dtype, detail, *(names[arg] for arg in expr.args)))
-        parts += ((place(x.buffer, x.index), *map(names.get, x.parts)) for x in each.stores)
-    if kernel.is_flexible:
-        parts.append(("flexible", kernel.rows.extent))
-    elif with_sizes:
-        parts.append((kernel.length, len(kernel.grid), *(axis.extent for axis in axes)))
-    return tuple(parts)
+    def _strides(self, buffer: Buffer | None, index: Index) -> Hashable:
+        found = []
+        for axis, stride in sorted(index.terms, key=lambda term: self._names[term[0]]):
+            is_long = abs(stride) >= SHORTEST_VARIABLE_STRIDE or axis in self.kernel.grid
+            if is_long:
+                self.sizes[buffer, index, axis] = stride
+            found.append((self._names[axis], None if is_long else stride))
+        return self._names.setdefault((buffer, index), len(self._names)), *found

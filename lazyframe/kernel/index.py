@@ -29,10 +29,21 @@ class Axis:
 
 
 class NotAffine(Exception):
-    """An index needs a division. It might not if `axis` were cut into runs of `run`."""
+    """An element's place is no affine function of the loops, as they are."""
 
-    def __init__(self, axis: Axis | None = None, run: int = 1) -> None:
+
+class NeedsRuns(NotAffine):
+    """It might be, if `axis` were two loops, the inner of which has `run` steps."""
+
+    def __init__(self, axis: Axis, run: int) -> None:
         self.axis, self.run = axis, run
+
+
+class NeedsCut(NotAffine):
+    """It might be, in one loop over the first `steps` of `axis` and another over the rest."""
+
+    def __init__(self, axis: Axis, steps: int) -> None:
+        self.axis, self.steps = axis, steps
 
 
 class Index(NamedTuple):
@@ -66,7 +77,7 @@ class Index(NamedTuple):
         return Index(tuple(term for term in self.terms if term[0] not in dropped), self.offset)
 
     def substituted(self, values: Mapping[Axis, Index]) -> Index:
-        parts = ((values[axis] if axis in values else axis.index, s) for axis, s in self.terms)
+        parts = ((values.get(axis) or axis.index, s) for axis, s in self.terms)
         return combine(parts, self.offset)
 
     def through(self, layout: Layout) -> Index:
@@ -99,7 +110,7 @@ class Index(NamedTuple):
         for axis, stride in self.terms:
             run, rest = divmod(size, abs(stride))
             if not rest and 1 < run < axis.extent and axis.extent % run == 0:
-                raise NotAffine(axis, run)
+                raise NeedsRuns(axis, run)
         raise NotAffine
 
 

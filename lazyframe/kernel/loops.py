@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -131,16 +131,16 @@ class Repeat(Pass):
 class Kernel:
     """Independent tiles, one for each step of the `grid`, each of which runs the passes in order.
 
-    If there is a grid, its last axis cuts `length` rows into runs, and `rows` is the loop over
-    one run, which the passes share. The last run may be short. With `is_flexible`, the code
-    serves any length, which it is told when it runs. A `scratch` buffer is one tile's own.
+    If there is a grid, its last axis cuts `length` rows into runs of `run`, and the last run may
+    be short. `rows` has the passes' loops over a run, each with its number of steps for a row.
+    A `scratch` buffer is one tile's own.
     """
 
     passes: list[Pass]
     grid: tuple[Axis, ...] = ()
-    rows: Axis = field(default_factory=lambda: Axis(1))
     length: int = 1
-    is_flexible: bool = False
+    run: int = 1
+    rows: dict[Axis, int] = field(default_factory=dict)
     scratch: list[Buffer] = field(default_factory=list)
     cost: float = 0  # an estimate, in nanoseconds of one core
 
@@ -179,9 +179,19 @@ class Program:
     results: list[int]  # each output's slot
     arena_bytes: int
 
+    def kernels(self) -> Iterator[Kernel]:
+        """Yield all the kernels that have code, those in loops too."""
+        for kernel in (kernel for step in self.steps for kernel in step):
+            yield from kernel.repeat.body.kernels() if kernel.repeat else [kernel]
+
 
 def volume(axes: Iterable[Axis]) -> int:
     return math.prod(axis.extent for axis in axes)
+
+
+def is_plain_loop(each: Pass) -> bool:
+    """Whether a pass is one loop of independent steps, which is the same code at any length."""
+    return len(each.axes) == 1 and not each.folds and not each.ordered
 
 
 def is_shifted(access: Load | Store) -> bool:

@@ -38,8 +38,9 @@ class Nest(Protocol):
     @property
     def result(self) -> Operand: ...
 
-    def loops(self, shape: Shape, *, ordered: bool = False) -> list[Index]:
-        """Open a loop for each size. The steps of an ordered loop run one after the other."""
+    def loops(self, shape: Shape, *, folded: bool = False, ordered: bool = False) -> list[Index]:
+        """Open a loop for each size. A fold runs over `folded` loops, and the steps of an
+        `ordered` one run one after the other."""
 
     def store(self, at: Index, value: Any, shift: Expr | None = None) -> None:
         """Write a `Value` to the result."""

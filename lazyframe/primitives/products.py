@@ -46,7 +46,8 @@ class MatMul(Primitive):
 
     def build(self, nest: Nest, a: Operand, b: Operand) -> None:
         shape = nest.result.shape
-        *stack, row, column, inner = nest.loops((*shape, a.shape[-1]))
+        *stack, row, column = nest.loops(shape)
+        (inner,) = nest.loops(a.shape[-1:], folded=True)
 
         def element(x: Operand, *at: Index) -> values.Value:
             layout = contiguous(x.shape).broadcast(shape[:-2] + x.shape[-2:])

@@ -99,7 +99,7 @@ class Reduce(Primitive):
         return node.dtype not in COMPLEX or self.kind is SUM
 
     def build(self, nest: Nest, x: Operand) -> None:
-        at = nest.loops(x.shape)
+        at = [nest.loops((n,), folded=i in self.axes)[0] for i, n in enumerate(x.shape)]
         kept = [index for axis, index in enumerate(at) if axis not in self.axes]
         total = _folded(self.kind, [at[axis] for axis in self.axes], x[ravel(at, x.shape)], False)
         nest.store(ravel(kept, nest.result.shape), total)

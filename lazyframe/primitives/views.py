@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +14,9 @@ import numpy as np
 from lazyframe.dtypes import Array, DType
 from lazyframe.errors import ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
-from lazyframe.kernel.index import Index, ravel
+from lazyframe.kernel.index import Index, NeedsCut, NotAffine, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
-from lazyframe.primitives.sources import Blank, literal
+from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 
@@ -101,6 +103,53 @@ class Update(Patch):
         return around, view(cotangent, self.layout) if linear[1] else None
 
 
+@dataclass(frozen=True, slots=True)
+class Concatenate(Pointwise):
+    """The inputs one after the other along an axis. `starts` ends with the total length."""
+
+    axis: int
+    starts: tuple[int, ...]
+    moves_elements: ClassVar[bool] = True
+
+    def infer(self, *parts: Node, **_: Any) -> ArrayType:
+        shape, dtype = parts[0].type
+        for part, (start, end) in zip(parts, itertools.pairwise(self.starts), strict=True):
+            if part.type != (self._sized(shape, end - start), dtype):
+                raise ShapeError(f"the parts must agree in dtype, and in all axes but {self.axis}")
+        return ArrayType(self._sized(shape, self.starts[-1]), dtype)
+
+    def reference(self, *parts: Array, **_: Any) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def lower(self, at: Index, result: Operand, *parts: Operand, **_: Any) -> Any:
+        before, after = (
+            math.prod(result.shape[: self.axis]),
+            math.prod(result.shape[self.axis + 1 :]),
+        )
+        outer, along, inner = at.unravelled((before, self.starts[-1], after))
+        first, last = (bisect.bisect(self.starts, end) - 1 for end in along.span)
+        if first == last:
+            start, end = self.starts[first : first + 2]
+            return parts[first][
+                ravel([outer, along.shifted(-start), inner], (before, end - start, after))
+            ]
+        if len(along.terms) > 1:
+            raise NotAffine
+        ((axis, stride),), border = along.terms, self.starts[(first + last + 1) // 2] - along.offset
+        raise NeedsCut(axis, -(-border // stride) if stride > 0 else border // stride + 1)
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
+        return self(*(t or zeros(*x.type) for x, t in zip(primals, tangents, strict=True)))
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        places = itertools.starmap(slice, itertools.pairwise(self.starts))
+        pairs = zip(places, linear, strict=True)
+        return [slice_axis(cotangent, self.axis, at) if wanted else None for at, wanted in pairs]
+
+    def _sized(self, shape: Shape, size: int) -> Shape:
+        return (*shape[: self.axis], size, *shape[self.axis + 1 :])
+
+
 def view(x: Node, layout: Layout) -> Node:
     return x if layout == contiguous(x.shape) else View(layout)(x)
 
@@ -129,10 +178,6 @@ def zeros(shape: Shape, dtype: DType) -> Node:
 
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
     """Join nodes that agree in dtype and in all other axes."""
-    shape = list(parts[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
-    result, start = Blank(ArrayType(tuple(shape), parts[0].dtype))(), 0
-    for part in parts:
-        place = slice(start, start := start + part.shape[axis])
-        result = Update(contiguous(result.shape).sliced(axis, place))(result, part)
-    return result
+    parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    starts = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    return Concatenate(axis, tuple(starts))(*parts) if len(parts) > 1 else parts[0]

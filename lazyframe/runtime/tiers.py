@@ -16,7 +16,7 @@ from lazyframe import config
 from lazyframe.backends import Executable, find_backend, interpreter
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
-from lazyframe.primitives.base import Composite
+from lazyframe.primitives.base import Composite, Patch
 from lazyframe.primitives.sources import Literal
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
@@ -46,7 +46,8 @@ _structures: OrderedDict[Hashable, _Structure] = OrderedDict()
 
 def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) -> Sequence[Array]:
     """Compute `steps` from `leaves`. A structure is compiled once it has cost as much as that."""
-    work = sum(node.size for node in steps) + WORK_OF_A_NODE * len(steps)
+    written = (node.inputs[-1] if isinstance(node.op, Patch) else node for node in steps)
+    work = sum(node.size for node in written) + WORK_OF_A_NODE * len(steps)
     if _forced != "auto" or work >= LEAST_WORK_TO_TRACK:
         numbers = [node for node in steps if _is_variable_number(node)]
         inputs, body = [*leaves, *numbers], [x for x in steps if not _is_variable_number(x)]

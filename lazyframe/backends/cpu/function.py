@@ -50,10 +50,10 @@ class Function:
             return a + b
         return a if b == 0 else b if a == 0 else self.emit(f"add nsw i64 {a}, {b}")
 
-    def multiply(self, a: Integer, factor: int) -> Integer:
-        if isinstance(a, int):
-            return a * factor
-        return a if factor == 1 else self.emit(f"mul nsw i64 {a}, {factor}")
+    def multiply(self, a: Integer, b: Integer) -> Integer:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        return 0 if 0 in (a, b) else a if b == 1 else self.emit(f"mul nsw i64 {a}, {b}")
 
     def least(self, a: Integer, b: Integer) -> str:
         return self.choose(self.emit(f"icmp slt i64 {a}, {b}"), a, b)

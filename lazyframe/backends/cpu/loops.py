@@ -9,19 +9,19 @@ from lazyframe.backends.cpu.function import Integer
 from lazyframe.backends.cpu.instructions import constant, expand, llvm_type
 from lazyframe.backends.cpu.schedule import power_of_two
 from lazyframe.backends.cpu.values import Scope, Values
-from lazyframe.backends.cpu.vectors import Vectors, live_mask
+from lazyframe.backends.cpu.vectors import Vectors
+from lazyframe.dtypes import INT16
 from lazyframe.kernel.expr import Apply, Const, Fold, const, fma
 from lazyframe.kernel.index import Axis
 from lazyframe.primitives.reductions import SUM
 
 
 @dataclass
-class Rows:
-    """The loop over a tile's rows, where their number is only known when the tile runs."""
+class Extent:
+    """The number of steps of a loop, where that is only known when the tile runs."""
 
-    axis: Axis
     count: str
-    possible: tuple[int, ...] | None  # the values of `count`, or None if it can have any
+    possible: tuple[int, ...] = ()  # the values of `count`, if they are known
 
 
 @dataclass
@@ -33,11 +33,12 @@ class Piece:
     count: int
     width: int
     most_steps: int = 1
+    is_masked: bool = False  # a step may reach past the end
 
 
 class Loops:
-    def __init__(self, values: Values, rows: Rows | None) -> None:
-        self.values, self.rows = values, rows
+    def __init__(self, values: Values, extents: dict[Axis, Extent]) -> None:
+        self.values, self.extents = values, extents
         self.code, self.plan = values.code, values.plan
         each = self.plan.each
         self.inner_stores = [x for x in each.stores if x.index.axes & each.reduced]
@@ -68,31 +69,42 @@ class Loops:
         carried: list[str],
     ) -> list[str]:
         def step(counter: Integer, values: list[str]) -> list[str]:
-            self.values.scopes.append(Scope(self.code.lines, counter, piece.count, piece.width))
+            mask = self._mask(counter, piece) if piece.is_masked else None
+            self.values.scopes.append(
+                Scope(self.code.lines, counter, piece.count, piece.width, mask)
+            )
             results = body(values)
             self.values.scopes.pop()
             return results
 
         return self.code.loop(piece.start, piece.end, piece.count, step, types, carried)
 
+    def _mask(self, counter: Integer, piece: Piece) -> str:
+        vectors, width = Vectors(self.code, INT16), piece.width
+        left = self.code.emit(
+            f"trunc i64 {self.code.emit(f'sub i64 {piece.end}, {counter}')} to i16"
+        )
+        operands = f"{vectors.ramp(width, 1)}, {vectors.splat(left, width)}"
+        return f"<{width} x i1> {self.code.emit(f'icmp slt {vectors.type(width)} {operands}')}"
+
     def _pieces(self, axis: Axis) -> Iterator[Piece]:
         plan, code = self.plan, self.code
         step = plan.width if axis is plan.lanes else plan.copies if axis is plan.jam else 1
         width = step if axis is plan.lanes else 1
         most = axis.extent // step
-        if not self.rows or axis is not self.rows.axis:
+        if axis not in self.extents:
             if most:
                 yield Piece(0, most * step, step, width, most)
             yield from self._tail(axis, most * step, axis.extent % step)
             return
-        count, possible = self.rows.count, self.rows.possible
+        count, possible = self.extents[axis].count, self.extents[axis].possible
         rest = code.emit(f"urem i64 {count}, {step}")
         whole = code.emit(f"sub i64 {count}, {rest}")
-        if most:
+        if most or not possible:
             yield Piece(0, whole, step, width, most)
-        if possible is None:
-            yield Piece(whole, count, 1, 1)
-            return
+        if not possible and step > 1:
+            base = plan.base if axis is plan.lanes else 1
+            yield Piece(whole, count, base, base, is_masked=base > 1)
         for size in sorted({length % step for length in possible} - {0}):
             is_this = code.emit(f"icmp eq i64 {rest}, {size}")
             for piece in self._tail(axis, whole, size):
@@ -173,9 +185,11 @@ class Loops:
         for turn in range(turns):
             for number, (fold, copy) in enumerate(self.totals):
                 new = self._added(fold, totals[number], copy + turn, width)
-                if plan.lanes in plan.each.reduced and lanes.count < width:
-                    kind, mask = llvm_type(fold.dtype, width), live_mask(width, lanes.count)
-                    new = self.code.emit(f"select {mask}, {kind} {new}, {kind} {totals[number]}")
+                if plan.lanes in plan.each.reduced and (lanes.mask or lanes.count < width):
+                    kind = llvm_type(fold.dtype, width)
+                    new = self.code.emit(
+                        f"select {lanes.live}, {kind} {new}, {kind} {totals[number]}"
+                    )
                 if fold.running:
                     values.bind(fold, copy + turn, new)
                 totals[number] = new

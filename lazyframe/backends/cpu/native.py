@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazyframe import config
@@ -26,7 +26,8 @@ LIKELY_TURNS = 100
 
 class Call(NamedTuple):
     symbol: str
-    row: list[int]
+    pointers: Sequence[tuple[int, int]]  # a slot and a byte offset
+    sizes: list[int]
     tiles: int
     cost: float
     has_setup: bool
@@ -59,36 +60,35 @@ def _parsed(steps: Any) -> list[list[Call]]:
 
 def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
     """Return a graph's LLVM module, and its image without the code."""
-    from lazyframe.backends.cpu.render import Rendered, render  # a cache hit needs no compiler
+    from lazyframe.backends.cpu.families import families  # a cache hit needs no compiler
+    from lazyframe.backends.cpu.render import render
     from lazyframe.compiler.planning import plan
-    from lazyframe.kernel.identity import streams, structure
 
     program = plan(graph)
     definitions: dict[str, None] = {}
-    functions: dict[Hashable, tuple[str, Rendered]] = {}
+    functions = []
+    callees = {}
+    for number, family in enumerate(families(program.kernels())):
+        functions.append(function := render(family, f"kernel{number}", target, definitions))
+        for member in family.members:
+            sizes = list(family.variables(member).values())
+            callees[member.kernel] = f"kernel{number}", member.pointers, sizes, function.has_setup
 
     def call(kernel: Kernel, places: dict[Buffer, Place]) -> Call:
         if repeat := kernel.repeat:
-            row = [
-                word for x in (*repeat.carried, *repeat.fixed, repeat.arena) for word in places[x]
-            ]
+            slots = [places[x] for x in (*repeat.carried, *repeat.fixed, repeat.arena)]
             body = calls(repeat.body)
-            return Call("", [0, *row], 1, LIKELY_TURNS * _cost(body), False, body)
-        if (key := structure(kernel)) not in functions:
-            name = f"kernel{len(functions)}"
-            functions[key] = name, render(kernel, name, target, definitions)
-        name, function = functions[key]
-        row = [kernel.length]
-        for (buffer, _), start in streams(kernel).items():
-            row += places[buffer].slot, places[buffer].offset + start * buffer.dtype.itemsize
-        return Call(name, row, kernel.tiles, kernel.cost, function.has_setup)
+            return Call("", slots, [], 1, LIKELY_TURNS * _cost(body), False, body)
+        name, pointers, sizes, has_setup = callees[kernel]
+        row = [(places[x].slot, places[x].offset + at * x.dtype.itemsize) for x, at in pointers]
+        return Call(name, row, sizes, kernel.tiles, kernel.cost, has_setup)
 
     def calls(of: Program) -> list[list[Call]]:
         return [[call(kernel, of.places) for kernel in step] for step in of.steps]
 
     steps = calls(program)
-    text = "\n".join([*definitions, *(function.text for _, function in functions.values())])
-    scratch = max((function.scratch_bytes for _, function in functions.values()), default=0)
+    text = "\n".join([*definitions, *(function.text for function in functions)])
+    scratch = max((function.scratch_bytes for function in functions), default=0)
     return text, Image(
         b"", steps, program.new_outputs, program.results, program.arena_bytes, scratch
     )
@@ -112,11 +112,9 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
     slots = [*range(inputs), *(inputs + made + i for i in range(len(constants)))]
     slots += [*range(inputs, inputs + made), len(graph.inputs) + made]
 
-    for call in (call for step in image.steps for call in step):
-        call.row[1::2] = (slots[slot] for slot in call.row[1::2])
     has_loop = any(step[0].body is not None for step in image.steps)
     return driver.bind(
-        [_linked(step, library) for step in image.steps],
+        [_linked(step, library, slots) for step in image.steps],
         inputs=inputs,
         makers=[makers[number] for number in image.new_outputs],
         constants=constants,
@@ -137,11 +135,14 @@ def _cost(steps: list[list[Call]]) -> float:
     return sum(COST_OF_A_CALL + call.cost for step in steps for call in step)
 
 
-def _linked(step: list[Call], library: jit.Library) -> Step | Repetition:
+def _linked(step: list[Call], library: jit.Library, slots: Sequence[int]) -> Step | Repetition:
+    def row(call: Call) -> tuple[int, ...]:
+        return *(x for slot, offset in call.pointers for x in (slots[slot], offset)), *call.sizes
+
     if (body := step[0].body) is not None:
-        period = 1 + int(BETWEEN_POLLS / (1 + _cost(body)))
-        return Repetition([_linked(each, library) for each in body], tuple(step[0].row[1:]), period)
-    launches = tuple(Launch(library[x.symbol], tuple(x.row), x.tiles, _grain(x)) for x in step)
+        steps = [_linked(each, library, range(len(step[0].pointers))) for each in body]
+        return Repetition(steps, row(step[0]), 1 + int(BETWEEN_POLLS / (1 + _cost(body))))
+    launches = tuple(Launch(library[x.symbol], row(x), x.tiles, _grain(x)) for x in step)
     return Step(launches, sum(call.cost for call in step) > SHORTEST_SHARED)
 
 

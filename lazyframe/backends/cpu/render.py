@@ -1,7 +1,7 @@
 """Kernels as LLVM functions.
 
 A function is `void (ptr slots, ptr row, i64 first, i64 end, ptr scratch)`, and runs the tiles from
-`first` up to `end`. `row` holds the kernel's length, then a slot and a byte offset for each pointer.
+`first` up to `end`. `row` holds each pointer's slot and byte offset, then the variable sizes.
 """
 
 from __future__ import annotations
@@ -11,16 +11,16 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lazyframe.backends.cpu.families import Family
 from lazyframe.backends.cpu.function import Function, Integer
-from lazyframe.backends.cpu.loops import Loops, Rows
+from lazyframe.backends.cpu.loops import Extent, Loops
 from lazyframe.backends.cpu.schedule import Schedule, schedule
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.backends.cpu.values import Values
 from lazyframe.compiler.placement import pack
 from lazyframe.kernel.expr import Buffer, unfolded
-from lazyframe.kernel.identity import streams
+from lazyframe.kernel.identity import Size
 from lazyframe.kernel.index import Axis, Index
-from lazyframe.kernel.loops import Kernel
 
 
 class Rendered(NamedTuple):
@@ -29,72 +29,88 @@ class Rendered(NamedTuple):
     has_setup: bool  # each call repeats some work, so a call should run many tiles
 
 
-def render(kernel: Kernel, name: str, target: Target, definitions: dict[str, None]) -> Rendered:
-    """Return a kernel's function, and add what it needs from its module to `definitions`."""
-    code = Function(target, definitions)
-    plans, scratch = schedule(kernel, target)
-    lasting = [x for plan in plans if plan.is_lasting for x in plan.each.writes]
-    uses = (
-        [x for x in (*lasting, *plan.each.reads, *plan.each.writes) if x in scratch]
-        for plan in plans
-    )
-    offsets, scratch_bytes = pack(uses)
-    local = {x: code.emit(f"getelementptr i8, ptr %scratch, i64 {at}") for x, at in offsets.items()}
-    outer = {
-        stream: (_argument(code, number), start)
-        for number, (stream, start) in enumerate(streams(kernel).items())
-    }
+def render(family: Family, name: str, target: Target, definitions: dict[str, None]) -> Rendered:
+    """Return a family's function, and add what it needs from its module to `definitions`."""
+    writer = _Writer(family, Function(target, definitions))
+    ends = ("%first", "%end") if writer.kernel.grid else (0, 1)
+    writer.code.loop(ends[0], ends[1], 1, writer.write_tile)
+    head = f"define void @{name}(ptr %slots, ptr %row, i64 %first, i64 %end, ptr %scratch)"
+    text = "\n".join([f"{head} {target.attributes} {{", *writer.code.lines, "ret void", "}"])
+    return Rendered(text, writer.scratch_bytes, any(plan.is_lasting for plan in writer.plans))
 
-    def pointers(buffer: Buffer, index: Index) -> tuple[str, int]:
-        return (local[buffer], 0) if buffer in local else outer[buffer, index.terms]
 
-    def write_pass(
-        plan: Schedule, grid: dict[Axis, Integer], rows: Rows | None, *_: object
-    ) -> list[str]:
-        plan = dataclasses.replace(plan, each=plan.each.changed(unfolded))
-        Loops(Values(code, plan, grid, pointers), rows).write()
-        return []
+class _Writer:
+    """One kernel's function, and the addresses and sizes that its passes ask for."""
 
-    def write_tile(tile: Integer, _: Sequence[str]) -> list[str]:
-        grid = _coordinates(code, tile, kernel.grid)
-        rows = _rows(code, kernel, grid)
-        for plan in plans:
+    def __init__(self, family: Family, code: Function) -> None:
+        self.code, self.outline = code, family.model
+        self.kernel = kernel = self.outline.kernel
+        self.arguments = [self._argument(number) for number in range(len(self.outline.pointers))]
+        numbered = enumerate(family.variables(self.outline), 2 * len(self.arguments))
+        self.variables = {size: self._word(number) for number, size in numbered}
+        for number, buffer in enumerate(kernel.scratch):
+            buffer.size = max(member.kernel.scratch[number].size for member in family.members)
+        self.plans, scratch = schedule(kernel, code.target, is_sized=not family.variable)
+        lasting = [x for plan in self.plans if plan.is_lasting for x in plan.each.writes]
+        used = ([*lasting, *plan.each.reads, *plan.each.writes] for plan in self.plans)
+        offsets, self.scratch_bytes = pack([x for x in each if x in scratch] for each in used)
+        self.scratch = {
+            x: code.emit(f"getelementptr i8, ptr %scratch, i64 {at}") for x, at in offsets.items()
+        }
+        self.grid: dict[Axis, Integer] = {}
+
+    def size(self, of: Size, known: int) -> Integer:
+        return self.variables.get(of, known)
+
+    def pointer(self, buffer: Buffer, index: Index) -> tuple[str, int]:
+        if buffer in self.scratch:
+            return self.scratch[buffer], 0
+        number = self.outline.pointer_of[buffer, index]
+        return self.arguments[number], self.outline.pointers[number][1]
+
+    def write_tile(self, tile: Integer, _: Sequence[str]) -> list[str]:
+        code, grid, rest = self.code, self.kernel.grid, tile
+        for axis in reversed(grid[1:]):
+            self.grid[axis] = code.emit(f"urem i64 {rest}, {self.size(axis, axis.extent)}")
+            rest = code.emit(f"udiv i64 {rest}, {self.size(axis, axis.extent)}")
+        self.grid |= dict.fromkeys(grid[:1], rest)
+        extents = self._extents()
+        for plan in self.plans:
+            write = functools.partial(self._write_pass, plan, extents)
             if plan.is_lasting:
                 is_first = code.emit(f"icmp eq i64 {tile}, %first")
-                run = code.choose(is_first, 0, grid[kernel.grid[-1]])
-                code.loop(run, 1, 1, functools.partial(write_pass, plan, grid, rows))
+                code.loop(code.choose(is_first, 0, self.grid[grid[-1]]), 1, 1, write)
             else:
-                write_pass(plan, grid, rows)
+                write()
         return []
 
-    code.loop("%first" if kernel.grid else 0, "%end" if kernel.grid else 1, 1, write_tile)
-    head = f"define void @{name}(ptr %slots, ptr %row, i64 %first, i64 %end, ptr %scratch)"
-    text = "\n".join([f"{head} {target.attributes} {{", *code.lines, "ret void", "}"])
-    return Rendered(text, scratch_bytes, bool(lasting))
+    def _write_pass(self, plan: Schedule, extents: dict[Axis, Extent], *_: object) -> list[str]:
+        plan = dataclasses.replace(plan, each=plan.each.changed(unfolded))
+        Loops(Values(self.code, plan, self), extents).write()
+        return []
 
+    def _extents(self) -> dict[Axis, Extent]:
+        """Return the extents that are not known before the tile runs."""
+        code, kernel = self.code, self.kernel
+        extents = {x: Extent(word) for x, word in self.variables.items() if isinstance(x, Axis)}
+        short = -kernel.length % kernel.run  # the rows that the last tile lacks
+        if not kernel.rows or not (short or self.variables):
+            return extents
+        end = code.multiply(code.add(self.grid[kernel.grid[-1]], 1), self.size("run", kernel.run))
+        spare = code.least(code.emit(f"sub i64 {self.size('length', kernel.length)}, {end}"), 0)
+        for axis, steps in kernel.rows.items():
+            lost = code.multiply(spare, self.size((None, Index(), axis), steps))
+            count = str(code.add(self.size(axis, axis.extent), lost))
+            extents[axis] = Extent(
+                count, () if self.variables else (axis.extent, axis.extent - short * steps)
+            )
+        return extents
 
-def _word(code: Function, number: int) -> str:
-    return code.emit(f"load i64, ptr {code.emit(f'getelementptr i64, ptr %row, i64 {number}')}")
+    def _word(self, number: int) -> str:
+        place = self.code.emit(f"getelementptr i64, ptr %row, i64 {number}")
+        return self.code.emit(f"load i64, ptr {place}")
 
-
-def _argument(code: Function, number: int) -> str:
-    slot = code.emit(f"getelementptr ptr, ptr %slots, i64 {_word(code, 1 + 2 * number)}")
-    array = code.emit(f"load ptr, ptr {slot}")
-    return code.emit(f"getelementptr i8, ptr {array}, i64 {_word(code, 2 + 2 * number)}")
-
-
-def _coordinates(code: Function, tile: Integer, grid: Sequence[Axis]) -> dict[Axis, Integer]:
-    found: dict[Axis, Integer] = {}
-    for axis in reversed(grid[1:]):
-        found[axis] = code.emit(f"urem i64 {tile}, {axis.extent}")
-        tile = code.emit(f"udiv i64 {tile}, {axis.extent}")
-    return found | dict.fromkeys(grid[:1], tile)
-
-
-def _rows(code: Function, kernel: Kernel, grid: dict[Axis, Integer]) -> Rows | None:
-    full = kernel.rows.extent
-    if not kernel.is_flexible and kernel.length % full == 0:
-        return None
-    left = code.add(_word(code, 0), code.multiply(grid[kernel.grid[-1]], -full))
-    possible = None if kernel.is_flexible else (full, kernel.length % full)
-    return Rows(kernel.rows, code.least(left, full), possible)
+    def _argument(self, number: int) -> str:
+        slot = self.code.emit(f"getelementptr ptr, ptr %slots, i64 {self._word(2 * number)}")
+        array = self.code.emit(f"load ptr, ptr {slot}")
+        return self.code.emit(f"getelementptr i8, ptr {array}, i64 {self._word(2 * number + 1)}")

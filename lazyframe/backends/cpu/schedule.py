@@ -6,15 +6,15 @@ import math
 from dataclasses import dataclass
 
 from lazyframe.backends.cpu.targets import Target
-from lazyframe.compiler.nests import as_product, coalesced
-from lazyframe.dtypes import INT64
+from lazyframe.compiler.nests import as_product
 from lazyframe.kernel.expr import Buffer, Expr, Load, Position, instructions, load
 from lazyframe.kernel.index import Axis, combine
 from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, volume
 
 LONGEST_SHUFFLED_STRIDE = 4
 MOST_STAGED_BYTES = 1 << 20
-MOST_UNROLLED = 160  # instructions, beyond which the processor has enough to overlap
+MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
+SHORTEST_UNROLLED = 1000  # nanoseconds
 
 
 @dataclass
@@ -33,56 +33,140 @@ class Schedule:
     is_lasting: bool = False  # it fills scratch that serves all the runs of the kernel's rows
 
 
-def schedule(kernel: Kernel, target: Target) -> tuple[list[Schedule], list[Buffer]]:
-    """Return the schedules of a kernel's passes, and all the scratch that they need."""
+def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Schedule], list[Buffer]]:
+    """Return the schedules of a kernel's passes, and all the scratch that they need.
+
+    Unless `is_sized`, the code is to serve other extents and strides than the kernel's too.
+    """
     schedules, scratch = [], list(kernel.scratch)
+    scheduler = _Scheduler(kernel, target, is_sized)
     for each in kernel.passes:
-        chosen = _choose(each, target)
+        chosen = scheduler.choose(each)
         for old in each.loads:
-            if chosen.lanes and _is_worth_staging(old, chosen.loops, chosen.lanes):
+            if chosen.lanes and scheduler.is_worth_staging(old, chosen.loops, chosen.lanes):
                 staging, new = _stage(old, chosen.loops, chosen.lanes)
                 scratch += staging.writes
-                schedules.append(_choose(coalesced(staging, fixed=kernel.rows), target))
-                is_shared = bool(kernel.grid) and kernel.grid[-1] not in old.axes
-                schedules[-1].is_lasting = is_shared and old.buffer not in kernel.scratch
+                schedules.append(scheduler.choose(staging))
+                schedules[-1].is_lasting = scheduler.is_lasting(old)
                 chosen.each = _with_load(chosen.each, old, new)
         schedules.append(chosen)
     return schedules, scratch
 
 
-def _choose(each: Pass, target: Target) -> Schedule:
-    data = [x for x in each.exprs if x.axes and not isinstance(x, Position)]
-    widest = max((x.dtype.itemsize for x in data), default=INT64.itemsize)
-    base = target.vector_bytes // widest
-    choices = [axis for axis in reversed(each.axes) if axis not in each.ordered]
-    lanes = min([*choices, None], key=lambda axis: _cost(each, axis, base))
-    chosen = Schedule(each, _loop_order(each, lanes))
-    product = as_product(each)
-    if product:
-        chosen.block = 256
-    if lanes is None:
+@dataclass
+class _Scheduler:
+    kernel: Kernel
+    target: Target
+    is_sized: bool
+
+    def choose(self, each: Pass) -> Schedule:
+        data = [x for x in each.exprs if x.axes and not isinstance(x, Position)]
+        widest = max(x.dtype.itemsize for x in data or each.exprs)
+        base, registers = self.target.vector_bytes // widest, self.target.registers
+        choices = [axis for axis in reversed(each.axes) if axis not in each.ordered]
+        lanes = min([*choices, None], key=lambda axis: self.cost(each, axis, base))
+        product = as_product(each)
+        chosen = Schedule(each, _loop_order(each, lanes), lanes, block=256 if product else 16)
+        if lanes is None:
+            return chosen
+        chosen.base = min(base, power_of_two(lanes.extent))
+        size = max(1, sum(map(instructions, each.exprs)))
+        vectors = -(-lanes.extent // base)
+        strided = [x for x in each.accesses if self.is_strided(x, chosen.loops, lanes)]
+        if product:
+            # Three quarters of the registers hold totals, and the rest hold operands.
+            vectors = _power_of_two_below(min(vectors, registers // 8))
+            chosen.jam = product.rows if lanes is not product.rows else product.columns
+            most = 4 if lanes in each.reduced else min(12, registers * 3 // 4 // vectors)
+            chosen.copies = _even_part(chosen.jam.extent, most)
+        elif strided:
+            vectors = 1
+            far = (x for x in strided if abs(x.index.stride(lanes)) > LONGEST_SHUFFLED_STRIDE)
+            chosen.jam = next(filter(None, (self.transposing_axis(each, x) for x in far)), None)
+            if chosen.jam:
+                most = _power_of_two_below(MOST_UNROLLED // size)
+                chosen.copies = min(most, chosen.base, power_of_two(chosen.jam.extent))
+        else:
+            # More vectors overlap more work, and take longer to compile.
+            most = MOST_UNROLLED if self.kernel.cost > SHORTEST_UNROLLED else MOST_UNROLLED // 16
+            most = min(most // size, registers // 4 // max(1, len(each.folds)), 4)
+            vectors = min(power_of_two(vectors), _power_of_two_below(most))
+        chosen.width = chosen.base * vectors
         return chosen
-    chosen.lanes, chosen.base = lanes, min(base, power_of_two(lanes.extent))
-    size = max(1, sum(map(instructions, each.exprs)))
-    vectors = power_of_two(-(-lanes.extent // base))
-    strided = [x for x in each.accesses if _is_scattered(x, chosen.loops, lanes)]
-    if product:
-        # Three quarters of the registers hold totals, and the rest hold operands.
-        vectors = min(vectors, target.registers // 8)
-        chosen.jam = product.rows if lanes is not product.rows else product.columns
-        most = min(12, target.registers * 3 // 4 // vectors)
-        chosen.copies = _even_part(chosen.jam.extent, most if lanes not in each.reduced else 4)
-    elif strided:
-        vectors = 1
-        chosen.jam = next(filter(None, (_transposing_axis(each, x) for x in strided)), None)
-        if chosen.jam:
-            most = min(chosen.base, power_of_two(chosen.jam.extent))
-            chosen.copies = min(most, power_of_two(2 * MOST_UNROLLED // size + 1))
-    else:
-        most = min(MOST_UNROLLED // size, target.registers // 4 // max(1, len(each.folds)), 4)
-        vectors = min(vectors, power_of_two(most + 1) // 2 or 1)
-    chosen.width = chosen.base * vectors
-    return chosen
+
+    def cost(self, each: Pass, lanes: Axis | None, base: int) -> float:
+        """Estimate the instructions that a pass runs, with vectors along `lanes`."""
+        loops = _loop_order(each, lanes)
+        steps, runs = {}, 1
+        for axis in loops:
+            steps[axis] = runs = runs * (-(-axis.extent // base) if axis is lanes else axis.extent)
+
+        def times(axes: frozenset[Axis]) -> int:
+            return max((steps.get(axis, 1) for axis in axes), default=1)
+
+        total: float = sum(instructions(x) * times(x.axes) for x in each.exprs)
+        total += runs * len(each.folds) * (4 if each.ordered and not lanes else 1)
+        if lanes and each.folds:  # few vectors leave few independent totals
+            total *= 1 + 0.25 / -(-lanes.extent // base)
+        if lanes in each.reduced:
+            total += len(each.folds) * volume(each.parallel) * 3 * math.log2(base)
+        for access in each.accesses:
+            unit = self.access_cost(each, access, lanes, base) if lanes else 1
+            if lanes and isinstance(access, Load) and self.is_worth_staging(access, loops, lanes):
+                copies = volume(access.axes.intersection(loops)) / base
+                total += unit * copies / (4 if self.is_lasting(access) else 1)
+                unit = 1
+            total += unit * times(access.axes if isinstance(access, Load) else access.index.axes)
+        return total
+
+    def access_cost(self, each: Pass, access: Load | Store, lanes: Axis, base: int) -> float:
+        if _is_gather(access, lanes):
+            return base
+        stride = abs(access.index.stride(lanes))
+        if stride <= 1:
+            return 1
+        alike = [x for x in each.accesses if (x.buffer, type(x)) == (access.buffer, type(access))]
+        if stride <= LONGEST_SHUFFLED_STRIDE and isinstance(access, Load):
+            return 2 + stride / len(alike)
+        is_shuffled = self.transposing_axis(each, access) or len(alike) >= stride
+        return (2 + math.log2(base) if is_shuffled else base) * (
+            1 if isinstance(access, Load) else 1.5
+        )
+
+    def transposing_axis(self, each: Pass, access: Load | Store) -> Axis | None:
+        """Return a loop along which an access is contiguous, so that blocks can be transposed."""
+        if not self.is_sized or is_shifted(access) or any(map(is_shifted, each.stores)):
+            return None
+        return next((x for x in each.axes if access.index.stride(x) == 1 and x.extent > 2), None)
+
+    def is_strided(self, access: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
+        is_staged = isinstance(access, Load) and self.is_worth_staging(access, loops, lanes)
+        return _is_gather(access, lanes) or (not is_staged and abs(access.index.stride(lanes)) > 1)
+
+    def is_lasting(self, load: Load) -> bool:
+        grid = self.kernel.grid
+        return bool(grid) and grid[-1] not in load.axes and load.buffer not in self.kernel.scratch
+
+    def is_worth_staging(self, old: Load, loops: list[Axis], lanes: Axis) -> bool:
+        """Whether a load is awkward, and repeated enough to pay for a copy in a better layout."""
+        own = [axis for axis in loops if axis in old.axes]
+        is_small = volume(own) * old.dtype.itemsize <= MOST_STAGED_BYTES
+        if old.args or lanes not in own or not is_small or not self.is_sized:
+            return False
+        repeats = volume(loops[: loops.index(own[-1])]) // volume(own[:-1])
+        if old.index.stride(lanes) != 1:
+            return repeats >= 4
+        # Rows that are far apart, or a multiple of a kilobyte, crowd into a few sets of the cache.
+        apart = abs(old.index.stride(own[-1])) * old.dtype.itemsize
+        return repeats >= 96 and own[-1].extent >= 64 and (apart >= 4096 or apart % 1024 == 0)
+
+
+def _is_gather(access: Load | Store, lanes: Axis) -> bool:
+    return isinstance(access, Load) and any(lanes in shift.axes for shift in access.args)
+
+
+def _power_of_two_below(most: int) -> int:
+    return 1 << max(0, most.bit_length() - 1)
 
 
 def power_of_two(least: int) -> int:
@@ -102,68 +186,6 @@ def _loop_order(each: Pass, lanes: Axis | None) -> list[Axis]:
         pair = sorted(product[:2], key=lambda axis: axis is not lanes)
         outer = [axis for axis in outer if axis not in pair] + pair
     return outer + sorted((x for x in each.axes if x in each.reduced), key=lambda x: x is lanes)
-
-
-def _cost(each: Pass, lanes: Axis | None, base: int) -> float:
-    """Estimate the instructions that a pass runs, with vectors along `lanes`."""
-    loops = _loop_order(each, lanes)
-    steps, runs = {}, 1
-    for axis in loops:
-        steps[axis] = runs = runs * (-(-axis.extent // base) if axis is lanes else axis.extent)
-
-    def times(axes: frozenset[Axis]) -> int:
-        return max((steps.get(axis, 1) for axis in axes), default=1)
-
-    total: float = sum(instructions(x) * times(x.axes) for x in each.exprs)
-    total += runs * len(each.folds) * (4 if each.ordered and not lanes else 1)
-    if lanes in each.reduced:
-        total += len(each.folds) * volume(each.parallel) * 3 * math.log2(base)
-    for access in each.accesses:
-        unit = _access_cost(each, access, lanes, base) if lanes else 1
-        if lanes and isinstance(access, Load) and _is_worth_staging(access, loops, lanes):
-            total += unit * volume(access.axes.intersection(loops)) / base
-            unit = 1
-        total += unit * times(access.axes if isinstance(access, Load) else access.index.axes)
-    return total
-
-
-def _access_cost(each: Pass, access: Load | Store, lanes: Axis, base: int) -> float:
-    if isinstance(access, Load) and any(lanes in shift.axes for shift in access.args):
-        return base
-    stride = access.index.stride(lanes)
-    if abs(stride) <= LONGEST_SHUFFLED_STRIDE and isinstance(access, Load):
-        return 1 if stride in (0, 1) else 1 + abs(stride)
-    if abs(stride) <= 1:
-        return 1
-    is_shuffled = _transposing_axis(each, access) or len(each.stores) >= abs(stride)
-    return (2 + math.log2(base) if is_shuffled else base) * (1 if isinstance(access, Load) else 1.5)
-
-
-def _transposing_axis(each: Pass, access: Load | Store) -> Axis | None:
-    """Return a loop along which an access is contiguous, so that blocks can be transposed."""
-    if is_shifted(access) or any(map(is_shifted, each.stores)):
-        return None
-    return next((x for x in each.axes if access.index.stride(x) == 1 and x.extent > 2), None)
-
-
-def _is_scattered(access: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
-    if isinstance(access, Load) and any(lanes in shift.axes for shift in access.args):
-        return True
-    is_staged = isinstance(access, Load) and _is_worth_staging(access, loops, lanes)
-    return not is_staged and abs(access.index.stride(lanes)) > LONGEST_SHUFFLED_STRIDE
-
-
-def _is_worth_staging(old: Load, loops: list[Axis], lanes: Axis) -> bool:
-    """Whether a load is awkward, and repeated enough to pay for a copy in a better layout."""
-    own = [axis for axis in loops if axis in old.axes]
-    if old.args or lanes not in own or volume(own) * old.dtype.itemsize > MOST_STAGED_BYTES:
-        return False
-    repeats = volume(loops[: loops.index(own[-1])]) // volume(own[:-1])
-    if old.index.stride(lanes) != 1:
-        return repeats >= 4
-    # Rows that are far apart, or a multiple of a kilobyte, crowd into a few sets of the cache.
-    apart = abs(old.index.stride(own[-1])) * old.dtype.itemsize
-    return repeats >= 96 and own[-1].extent >= 64 and (apart >= 4096 or apart % 1024 == 0)
 
 
 def _stage(old: Load, loops: list[Axis], lanes: Axis) -> tuple[Pass, Expr]:

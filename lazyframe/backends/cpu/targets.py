@@ -41,11 +41,14 @@ _X86, _ARM = f"x86_64-{_SYSTEM}", f"aarch64-{_SYSTEM}"
 _V3 = "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
 _V4 = f"{_V3},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
 
+AVX512_VBMI = Target(
+    "avx512vbmi", _X86, "x86-64-v4", f"{_V4},+avx512vbmi", 64, 32
+)  # shuffles bytes
 AVX512 = Target("avx512", _X86, "x86-64-v4", _V4, 64, 32)
 AVX2 = Target("avx2", _X86, "x86-64-v3", _V3, 32, 16)
 SSE2 = Target("sse2", _X86, "x86-64", "", 16, 16)
 NEON = Target("neon", _ARM, "generic", "", 16, 32)
-TARGETS = (AVX512, AVX2, SSE2, NEON)
+TARGETS = (AVX512_VBMI, AVX512, AVX2, SSE2, NEON)
 
 
 @functools.cache

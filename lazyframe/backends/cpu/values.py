@@ -3,43 +3,58 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from lazyframe.backends.cpu.function import Function, Integer
 from lazyframe.backends.cpu.instructions import constant, instruction
 from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE, Schedule, power_of_two
-from lazyframe.backends.cpu.vectors import Memory, Vectors
+from lazyframe.backends.cpu.vectors import Memory, Vectors, live_mask
 from lazyframe.dtypes import INT64
 from lazyframe.kernel.expr import Apply, Buffer, Const, Expr, Fallback, Fold, Load, Position, walk
+from lazyframe.kernel.identity import Size
 from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Store
 
 T = TypeVar("T")
-# Gives an access's pointer, and the position in the buffer that it points at.
-Pointers = Callable[[Buffer, Index], tuple[str, int]]
+
+
+class Surroundings(Protocol):
+    """What a pass needs from the kernel's function."""
+
+    grid: dict[Axis, Integer]
+
+    def size(self, of: Size, known: int) -> Integer:
+        """Return a size: `known`, unless it differs from call to call."""
+
+    def pointer(self, buffer: Buffer, index: Index) -> tuple[str, int]:
+        """Return a pointer for an access, and the position in the buffer that it points at."""
 
 
 @dataclass
 class Scope:
-    """An open loop. One step of it covers `count` steps of its axis, in `width` lanes if it is
-    the vector loop. `known` holds what has been computed in it."""
+    """An open loop. One step of it covers `count` steps of its axis, or those of them that `mask`
+    has, in `width` lanes if it is the vector loop. `known` holds what has been computed in it."""
 
     lines: list[str]
     counter: Integer = 0
     count: int = 1
     width: int = 1
+    mask: str | None = None
     known: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def live(self) -> str:
+        """The lanes that hold data, as an operand."""
+        return self.mask or live_mask(self.width, self.count)
 
 
 class Values:
     """Writes the expressions of a pass into its open `scopes`: the pass's own, then each loop's."""
 
-    def __init__(
-        self, code: Function, plan: Schedule, grid: dict[Axis, Integer], pointers: Pointers
-    ) -> None:
-        self.code, self.plan, self.grid, self.pointers = code, plan, grid, pointers
+    def __init__(self, code: Function, plan: Schedule, around: Surroundings) -> None:
+        self.code, self.plan, self.around = code, plan, around
         self.scopes = [Scope(code.lines)]
         self.depths = {axis: depth for depth, axis in enumerate(plan.loops, 1)}
         self.varies: dict[Expr, frozenset[Axis]] = {}
@@ -68,7 +83,7 @@ class Values:
         result: T = scope.known[key]
         return result
 
-    def key(self, expr: Expr, copy: int) -> Hashable:
+    def key(self, expr: Expr, copy: int) -> tuple[Expr, int]:
         return expr, copy if self.plan.jam in self.varies[expr] else 0
 
     def is_vector(self, expr: Expr) -> bool:
@@ -109,102 +124,149 @@ class Values:
             memory = Memory(self.code, expr.dtype)
             return memory.decoded(self._load(expr, copy, memory, lanes), lanes.width)
         if isinstance(expr, Position):
-            first = expr.index.offset + self._jam_offset(expr.index, copy)
-            start = str(self.code.add(self._sum(expr.index.terms), first))
+            index = expr.index
+            start = self.around.size((None, index, None), index.offset)
+            for axis, _ in index.terms:
+                start = self.code.add(start, self._term(None, index, axis))
+            start = self.code.add(start, self._jam_offset(None, index, copy))
             return self._ramp(
-                Vectors(self.code, INT64).splat(start, lanes.width), expr.index, lanes
+                Vectors(self.code, INT64).splat(str(start), lanes.width), None, index, lanes
             )
         assert isinstance(expr, Apply | Fallback)
         args = [self._operand(arg, copy, is_vector) for arg in expr.args]
         return instruction(self.code, expr, args, lanes.width)
 
-    def _ramp(self, start: str, index: Index, lanes: Scope) -> str:
+    def _stride(self, buffer: Buffer | None, index: Index, axis: Axis | None) -> Integer:
+        if axis is None or not (stride := index.stride(axis)):
+            return 0
+        return self.around.size((buffer, Index(index.terms) if buffer else index, axis), stride)
+
+    def _term(self, buffer: Buffer | None, index: Index, axis: Axis) -> Integer:
+        counter = self.scope_of(axis).counter if axis in self.depths else self.around.grid[axis]
+        return self.code.multiply(counter, self._stride(buffer, index, axis))
+
+    def _jam_offset(self, buffer: Buffer | None, index: Index, copy: int) -> Integer:
+        return self.code.multiply(self._stride(buffer, index, self.plan.jam), copy)
+
+    def _ramp(self, start: str, buffer: Buffer | None, index: Index, lanes: Scope) -> str:
         """Add to each lane how far its position is from the first lane's."""
-        if lanes.width == 1 or not (stride := self._lane_stride(index)):
+        if lanes.width == 1 or not (stride := self._stride(buffer, index, self.plan.lanes)):
             return start
-        steps = ", ".join(f"i64 {lane * stride}" for lane in range(lanes.width))
-        return self.code.emit(f"add <{lanes.width} x i64> {start}, <{steps}>")
-
-    def _sum(self, terms: Sequence[tuple[Axis, int]]) -> Integer:
-        total: Integer = 0
-        for axis, stride in terms:
-            counter = self.grid[axis] if axis in self.grid else self.scope_of(axis).counter
-            total = self.code.add(total, self.code.multiply(counter, stride))
-        return total
-
-    def _lane_stride(self, index: Index) -> int:
-        return index.stride(self.plan.lanes) if self.plan.lanes else 0
-
-    def _jam_offset(self, index: Index, copy: int) -> int:
-        return copy * index.stride(self.plan.jam) if self.plan.jam else 0
+        vectors = Vectors(self.code, INT64)
+        return self.code.emit(
+            f"add {vectors.type(lanes.width)} {start}, {vectors.ramp(lanes.width, stride)}"
+        )
 
     def pointer(self, buffer: Buffer, index: Index, copy: int = 0) -> str:
         """Return the address of the first lane. Each loop adds its own term, outermost first."""
         memory = Memory(self.code, buffer.dtype)
-        pointer, start = self.pointers(buffer, index)
-        for axis, stride in sorted(index.terms, key=lambda term: self.depths.get(term[0], 0)):
+        pointer, start = self.around.pointer(buffer, index)
+        for axis in sorted((x for x, _ in index.terms), key=lambda x: self.depths.get(x, 0)):
             scope = self.scopes[self.depths.get(axis, 0)]
-            if (key := (pointer, axis, stride)) not in scope.known:
+            if (key := (pointer, axis, self._stride(buffer, index, axis))) not in scope.known:
                 with self.code.into(scope.lines):
-                    scope.known[key] = memory.at(pointer, self._sum([(axis, stride)]))
+                    scope.known[key] = memory.at(pointer, self._term(buffer, index, axis))
             pointer = scope.known[key]
-        return memory.at(pointer, index.offset - start + self._jam_offset(index, copy))
+        return memory.at(
+            pointer, self.code.add(index.offset - start, self._jam_offset(buffer, index, copy))
+        )
 
     def _load(self, expr: Load, copy: int, memory: Memory, lanes: Scope) -> str:
-        index, stride = expr.index, self._lane_stride(expr.index)
-        if self._is_transposable(index) and not expr.args:
-            shape = lanes.width, lanes.count, stride, self.scope_of(self.plan.jam).count
-            block = self.once(
-                self.depth[expr],
-                (expr, "block"),
-                lambda: memory.load_transposed(self.pointer(expr.buffer, index), *shape),
-            )
-            return block[copy]
-        pointer = self.pointer(expr.buffer, index, copy)
+        buffer, index = expr.buffer, expr.index
+        stride = self._stride(buffer, index, self.plan.lanes)
+        is_regular = not lanes.mask and not expr.args
+        if is_regular and isinstance(stride, int) and stride not in (0, 1) and lanes.count > 1:
+            shuffled = self._load_with_neighbours(expr, copy, memory, lanes, stride)
+            if shuffled:
+                return shuffled
+        pointer, offsets = self.pointer(buffer, index, copy), None
         for shift in expr.args:
             offset = self._operand(shift, copy, self.is_vector(shift))
             if self.is_vector(shift) and lanes.width > 1:
-                offsets = self._ramp(offset, index, lanes)
-                return memory.gather(pointer, offsets, lanes.width, lanes.count)
-            pointer = memory.at(pointer, offset)
-        return memory.load(pointer, lanes.width, lanes.count, stride)
+                offsets = offset
+            else:
+                pointer = memory.at(pointer, offset)
+        if lanes.width == 1 or (not offsets and not lanes.mask and isinstance(stride, int)):
+            return memory.load(pointer, lanes.width, lanes.count, stride)
+        if stride == 1 and not offsets:
+            return memory.load_masked(pointer, lanes.width, lanes.live)
+        offsets = self._ramp(offsets or "zeroinitializer", buffer, index, lanes)
+        return memory.gather(pointer, offsets, lanes.width, lanes.live)
 
-    def _is_transposable(self, index: Index) -> bool:
-        if (
-            abs(self._lane_stride(index)) <= LONGEST_SHUFFLED_STRIDE
-            or self._jam_offset(index, 1) != 1
-        ):
-            return False
+    def _load_with_neighbours(
+        self, expr: Load, copy: int, memory: Memory, lanes: Scope, stride: int
+    ) -> str | None:
+        """Return a strided vector as one of a block of them, whose loads are whole runs."""
+        buffer, index = expr.buffer, expr.index
         copies = self.scope_of(self.plan.jam).count
-        return 1 < power_of_two(copies) <= self.scope_of(self.plan.lanes).width
+        if copies > 1 and self._stride(buffer, index, self.plan.jam) == 1:
+            first, count, number, copy = index, copies, copy, 0
+        else:
+            run = next(run for run in self._runs(expr, stride) if index.offset in run)
+            first, count, number = Index(index.terms, run[0]), len(run), index.offset - run[0]
+        if abs(stride) > LONGEST_SHUFFLED_STRIDE and not 1 < power_of_two(count) <= lanes.width:
+            return None
+        block = self.once(
+            self.depth[expr],
+            (buffer, first, count, self.key(expr, copy)[1]),
+            lambda: memory.load_block(
+                self.pointer(buffer, first, copy), lanes.width, lanes.count, stride, count
+            ),
+        )
+        return block[number]
+
+    def _runs(self, expr: Load, stride: int) -> list[list[int]]:
+        alike = (
+            x for x in self.plan.each.loads if not x.args and self._line(x) == self._line(expr)
+        )
+        return _runs({x.index.offset for x in alike}, min(abs(stride), self.plan.base))
+
+    def _line(self, access: Load | Store) -> tuple[Buffer, Index, str]:
+        """Return what accesses have in common if they are a known distance apart."""
+        buffer, index = access.buffer, access.index
+        return buffer, Index(index.terms), self.around.pointer(buffer, index)[0]
 
     def store(self, stores: Sequence[Store]) -> None:
         """Compute all the values of some stores in the innermost open loop, then write them."""
         lanes, copies = self.scope_of(self.plan.lanes), self.scope_of(self.plan.jam).count
-        found: dict[tuple[Buffer, tuple[tuple[Axis, int], ...], Integer], dict[int, str]] = {}
+        found: dict[tuple[Buffer, Index, str, Integer], dict[int, tuple[Index, int, str]]] = {}
         for store, copy in itertools.product(stores, range(copies)):
-            buffer, index, value, shift = store.buffer, store.index, store.value, store.shift
-            memory = Memory(self.code, buffer.dtype)
-            vector = memory.encoded(self.value(value, copy, as_vector=True), lanes.width)
+            buffer, index, shift = store.buffer, store.index, store.shift
+            value = self.value(store.value, copy, as_vector=True)
+            vector = Memory(self.code, buffer.dtype).encoded(value, lanes.width)
             by = 0 if shift is None else self.value(shift, copy, as_vector=False)
-            offset = index.offset + self._jam_offset(index, copy)
-            found.setdefault((buffer, index.terms, by), {})[offset] = vector
-        for (buffer, terms, by), vectors in found.items():
-            memory, stride = Memory(self.code, buffer.dtype), self._lane_stride(Index(terms))
+            offset = (
+                index.offset + copy * index.stride(self.plan.jam) if self.plan.jam else index.offset
+            )
+            found.setdefault((*self._line(store), by), {})[offset] = index, copy, vector
+        for (buffer, terms, _, by), vectors in found.items():
+            memory, stride = (
+                Memory(self.code, buffer.dtype),
+                self._stride(buffer, terms, self.plan.lanes),
+            )
+            is_regular = isinstance(stride, int) and not lanes.mask
             # Vectors at neighbouring offsets are shuffled into rows, and not written lane by lane.
-            for offset, run in _runs(vectors, min(stride, lanes.width) if stride > 1 else 1):
-                pointer = memory.at(self.pointer(buffer, Index(terms, offset)), by)
-                if len(run) > 1:
-                    memory.store_transposed(pointer, run, lanes.width, lanes.count, stride)
+            longest = min(stride, lanes.width) if isinstance(stride, int) and is_regular else 1
+            for run in _runs(vectors, longest):
+                index, copy, vector = vectors[run[0]]
+                pointer = memory.at(self.pointer(buffer, index, copy), by)
+                if isinstance(stride, int) and len(run) > 1:
+                    block = [vectors[offset][2] for offset in run]
+                    memory.store_block(pointer, block, lanes.width, lanes.count, stride)
+                elif is_regular or lanes.width == 1:
+                    memory.store(pointer, vector, lanes.width, lanes.count, stride)
+                elif stride == 1:
+                    memory.store_masked(pointer, vector, lanes.width, lanes.live)
                 else:
-                    memory.store(pointer, run[0], lanes.width, lanes.count, stride)
+                    offsets = self._ramp("zeroinitializer", buffer, index, lanes)
+                    memory.scatter(pointer, offsets, vector, lanes.width, lanes.live)
 
 
-def _runs(vectors: dict[int, str], longest: int) -> list[tuple[int, list[str]]]:
-    runs: list[tuple[int, list[str]]] = []
-    for offset in sorted(vectors):
-        if runs and runs[-1][0] + len(runs[-1][1]) == offset and len(runs[-1][1]) < longest:
-            runs[-1][1].append(vectors[offset])
+def _runs(offsets: Iterable[int], longest: int) -> list[list[int]]:
+    runs: list[list[int]] = []
+    for offset in sorted(offsets):
+        if runs and runs[-1][-1] + 1 == offset and len(runs[-1]) < longest:
+            runs[-1].append(offset)
         else:
-            runs.append((offset, [vectors[offset]]))
+            runs.append([offset])
     return runs

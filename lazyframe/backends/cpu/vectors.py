@@ -43,6 +43,14 @@ class Vectors:
         mask = f"<{width} x i32> zeroinitializer"
         return self.code.emit(f"shufflevector {kind} {first}, {kind} poison, {mask}")
 
+    def ramp(self, width: int, stride: Integer) -> str:
+        """Return each lane's number times `stride`."""
+        if isinstance(stride, int):
+            return f"<{', '.join(f'{self.element} {lane * stride}' for lane in range(width))}>"
+        return self.code.emit(
+            f"mul {self.type(width)} {self.splat(stride, width)}, {self.ramp(width, 1)}"
+        )
+
     def extract(self, vector: str, width: int, lane: int) -> str:
         return self.code.emit(f"extractelement {self.type(width)} {vector}, i32 {lane}")
 
@@ -103,47 +111,52 @@ class Memory(Vectors):
             return pointer
         return self.code.emit(f"getelementptr {self.element}, ptr {pointer}, i64 {offset}")
 
-    def load(self, pointer: str, width: int = 1, live: int = 1, stride: int = 1) -> str:
+    def load(self, pointer: str, width: int = 1, live: int = 1, stride: Integer = 1) -> str:
         if stride == 1 or live == 1:
             return self._load_run(pointer, width, live)
-        if abs(stride) <= LONGEST_SHUFFLED_STRIDE:
-            lowest, span = min(0, (live - 1) * stride), (live - 1) * abs(stride) + 1
-            run = self._load_run(self.at(pointer, lowest), whole := power_of_two(span), span)
-            picks = (lane * stride - lowest if lane < live else whole for lane in range(width))
-            return self.shuffle(whole, picks, run)
-        vector = "zeroinitializer"
+        vector, kind = "zeroinitializer", self.type(width)
         for lane in range(live):
-            element = f"{self.element} {self.load(self.at(pointer, lane * stride))}"
+            element = self.load(self.at(pointer, self.code.multiply(stride, lane)))
             vector = self.code.emit(
-                f"insertelement {self.type(width)} {vector}, {element}, i32 {lane}"
+                f"insertelement {kind} {vector}, {self.element} {element}, i32 {lane}"
             )
         return vector
 
-    def gather(self, pointer: str, offsets: str, width: int, live: int) -> str:
-        kind, places = self.type(width), f"<{width} x ptr>"
-        name = f"@llvm.masked.gather.{self._mangled(width)}.v{width}p0"
-        self.code.define(f"declare {kind} {name}({places}, <{width} x i1>, {kind})")
-        at = self.code.emit(
-            f"getelementptr {self.element}, ptr {pointer}, <{width} x i64> {offsets}"
-        )
-        operands = (
-            f"{places} {self._aligned} {at}, {live_mask(width, live)}, {kind} zeroinitializer"
-        )
-        return self.code.emit(f"call {kind} {name}({operands})")
-
-    def load_transposed(
-        self, pointer: str, width: int, live: int, stride: int, count: int
-    ) -> list[str]:
+    def load_block(self, pointer: str, width: int, live: int, stride: int, count: int) -> list[str]:
         """Return `count` strided vectors that start at neighbouring elements."""
         run = power_of_two(count)
+        if stride == count == run:
+            whole = self._load_run(pointer, width * run, live * run)
+            parts = [
+                self.shuffle(width * run, range(i * width, i * width + width), whole)
+                for i in range(run)
+            ]
+            return self.unzip(parts, width)
+        if abs(stride) <= LONGEST_SHUFFLED_STRIDE:
+            lowest, span = min(0, (live - 1) * stride), (live - 1) * abs(stride) + count
+            whole = self._load_run(self.at(pointer, lowest), size := power_of_two(span), span)
+            picks = [min(lane, live - 1) * stride - lowest for lane in range(width)]
+            return [self.shuffle(size, (pick + i for pick in picks), whole) for i in range(count)]
         rows = [self._load_run(self.at(pointer, lane * stride), run, count) for lane in range(live)]
         rows += ["zeroinitializer"] * (width - live)
         each = width // run
         parts = [self.concatenate(rows[i : i + each], run) for i in range(0, width, each)]
         return self.unzip(parts, width)[:count]
 
+    def load_masked(self, pointer: str, width: int, mask: str) -> str:
+        return self._masked("load", f"ptr {self._aligned} {pointer}", width, mask)
+
+    def gather(self, pointer: str, offsets: str, width: int, mask: str) -> str:
+        return self._masked("gather", self._pointers(pointer, offsets, width), width, mask)
+
+    def store_masked(self, pointer: str, value: str, width: int, mask: str) -> None:
+        self._masked("store", f"ptr {self._aligned} {pointer}", width, mask, value)
+
+    def scatter(self, pointer: str, offsets: str, value: str, width: int, mask: str) -> None:
+        self._masked("scatter", self._pointers(pointer, offsets, width), width, mask, value)
+
     def store(
-        self, pointer: str, value: str, width: int = 1, live: int = 1, stride: int = 1
+        self, pointer: str, value: str, width: int = 1, live: int = 1, stride: Integer = 1
     ) -> None:
         if stride == 1 or live == 1:
             self._store_run(pointer, value, width, live)
@@ -152,9 +165,10 @@ class Memory(Vectors):
             self._store_run(self.at(pointer, 1 - live), backwards, width, live)
         else:
             for lane in range(live):
-                self.store(self.at(pointer, lane * stride), self.extract(value, width, lane))
+                place = self.at(pointer, self.code.multiply(stride, lane))
+                self.store(place, self.extract(value, width, lane))
 
-    def store_transposed(
+    def store_block(
         self, pointer: str, values: Sequence[str], width: int, live: int, stride: int
     ) -> None:
         """Store strided vectors that start at neighbouring elements."""
@@ -178,31 +192,36 @@ class Memory(Vectors):
     def _aligned(self) -> str:
         return f"align {self.dtype.itemsize}"
 
-    def _mangled(self, width: int) -> str:
-        return f"v{width}{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+    def _pointers(self, pointer: str, offsets: str, width: int) -> str:
+        text = f"getelementptr {self.element}, ptr {pointer}, <{width} x i64> {offsets}"
+        return f"<{width} x ptr> {self._aligned} {self.code.emit(text)}"
 
-    # A mask is one instruction with AVX-512. Elsewhere a shorter vector is faster.
+    def _masked(self, action: str, place: str, width: int, mask: str, value: str = "") -> str:
+        """Call an intrinsic that reads, or with a value writes, some lanes."""
+        kind, many = self.type(width), f"v{width}" * (action in ("gather", "scatter"))
+        element = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        name = f"@llvm.masked.{action}.v{width}{element}.{many}p0"
+        types = f"{place.partition(' align')[0]}, <{width} x i1>"
+        if not value:
+            self.code.define(f"declare {kind} {name}({types}, {kind})")
+            return self.code.emit(f"call {kind} {name}({place}, {mask}, {kind} zeroinitializer)")
+        self.code.define(f"declare void {name}({kind}, {types})")
+        self.code.line(f"call void {name}({kind} {value}, {place}, {mask})")
+        return value
+
+    # A known mask is one instruction with AVX-512. Elsewhere a shorter vector is faster.
     def _load_run(self, pointer: str, width: int, live: int) -> str:
-        kind = self.type(width)
         if live == width:
-            return self.code.emit(f"load {kind}, ptr {pointer}, {self._aligned}")
+            return self.code.emit(f"load {self.type(width)}, ptr {pointer}, {self._aligned}")
         if self.code.target.has("avx512bw"):
-            name = f"@llvm.masked.load.{self._mangled(width)}.p0"
-            self.code.define(f"declare {kind} {name}(ptr, <{width} x i1>, {kind})")
-            operands = (
-                f"ptr {self._aligned} {pointer}, {live_mask(width, live)}, {kind} zeroinitializer"
-            )
-            return self.code.emit(f"call {kind} {name}({operands})")
+            return self.load_masked(pointer, width, live_mask(width, live))
         short = self.code.emit(f"load <{live} x {self.element}>, ptr {pointer}, {self._aligned}")
         return self.shuffle(live, (min(lane, live) for lane in range(width)), short)
 
     def _store_run(self, pointer: str, value: str, width: int, live: int) -> None:
         kind = self.type(width)
         if live < width and self.code.target.has("avx512bw"):
-            name = f"@llvm.masked.store.{self._mangled(width)}.p0"
-            self.code.define(f"declare void {name}({kind}, ptr, <{width} x i1>)")
-            operands = f"{kind} {value}, ptr {self._aligned} {pointer}, {live_mask(width, live)}"
-            self.code.line(f"call void {name}({operands})")
+            self.store_masked(pointer, value, width, live_mask(width, live))
             return
         if live < width:
             kind, value = f"<{live} x {self.element}>", self.shuffle(width, range(live), value)

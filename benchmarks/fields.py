@@ -1,0 +1,225 @@
+"""Thirty programs from other fields, at odd sizes."""
+
+import math
+
+import numpy as np
+from workload import workload
+
+F32 = np.float32
+
+
+@workload(lambda d: (*d.between(20, 80, 2, 700_001), d.between(0.1, 3, 700_001)))
+def option_prices(xp, spot, strike, years):
+    def normal_cdf(z):
+        t = 1 / (1 + 0.2316419 * xp.abs(z))
+        series = t * (0.31938 + t * (-0.35656 + t * (1.78148 + t * (-1.82126 + t * 1.33027))))
+        tail = xp.exp(-z * z / 2) / math.sqrt(2 * math.pi) * series
+        return xp.where(z > 0, 1 - tail, tail)
+
+    spread = 0.3 * xp.sqrt(years)
+    upper = (xp.log(spot / strike) + 0.065 * years) / spread
+    return spot * normal_cdf(upper) - strike * xp.exp(-0.02 * years) * normal_cdf(upper - spread)
+
+
+@workload(lambda d: [d.integers(256, 1081, 1917, 3, dtype=np.uint8)])
+def grey_image(xp, image):
+    colour = xp.astype(image, xp.float32)
+    grey = 0.25 * colour[..., 0] + 0.625 * colour[..., 1] + 0.125 * colour[..., 2]
+    return xp.astype(grey, xp.uint8)
+
+
+@workload(lambda d: [d.single(1203, 1601)])
+def sobel_edges(xp, image):
+    down = image[:-2] + 2 * image[1:-1] + image[2:]
+    across = image[:, :-2] + 2 * image[:, 1:-1] + image[:, 2:]
+    return xp.sqrt((down[:, 2:] - down[:, :-2]) ** 2 + (across[2:] - across[:-2]) ** 2)
+
+
+@workload(lambda d: [d.integers(2, 1001, 1003, dtype=np.uint8)])
+def game_of_life(xp, cells):
+    for _ in range(3):
+        rows = cells + xp.roll(cells, 1, axis=0) + xp.roll(cells, -1, axis=0)
+        near = rows + xp.roll(rows, 1, axis=1) + xp.roll(rows, -1, axis=1) - cells
+        cells = xp.astype((near == 3) | ((near == 2) & (cells == 1)), xp.uint8)
+    return cells
+
+
+@workload(lambda d: (d.between(-2, 0.5, 1, 701), d.between(-1.2, 1.2, 503, 1)))
+def mandelbrot(xp, real, imag):
+    x = y = count = real * imag * 0
+    for _ in range(12):
+        inside = x * x + y * y < 4
+        x, y = xp.where(inside, x * x - y * y + real, x), xp.where(inside, 2 * x * y + imag, y)
+        count = count + xp.astype(inside, xp.float64)
+    return count
+
+
+@workload(lambda d: [d.between(0, 40, 701, 3)], "gradient")
+def lennard_jones_forces(xp, atoms):
+    gaps = atoms[:, None] - atoms
+    gaps = gaps - 40 * xp.round(gaps / 40)
+    inverse_sixth = (1 / (xp.sum(gaps**2, axis=-1) + 0.8)) ** 3
+    return 2 * xp.sum(inverse_sixth * (inverse_sixth - 1))
+
+
+@workload(lambda d: [d.double(97, 101, 103)])
+def laplacian_3d(xp, u):
+    ends = u[2:, 1:-1, 1:-1] + u[:-2, 1:-1, 1:-1] + u[1:-1, 2:, 1:-1] + u[1:-1, :-2, 1:-1]
+    return ends + u[1:-1, 1:-1, 2:] + u[1:-1, 1:-1, :-2] - 6 * u[1:-1, 1:-1, 1:-1]
+
+
+@workload(lambda d: (d.single(1_000_003), d.single(21)))
+def fir_filter(xp, signal, taps):
+    return sum(taps[i] * signal[i : signal.shape[0] - 20 + i] for i in range(21))
+
+
+@workload(lambda d: [d.double(2_000_003)])
+def moving_average(xp, series):
+    total = xp.cumulative_sum(series)
+    return (total[50:] - total[:-50]) / 50
+
+
+@workload(lambda d: [d.double(20_011, 57)])
+def correlation_matrix(xp, samples):
+    scores = (samples - xp.mean(samples, axis=0)) / xp.std(samples, axis=0)
+    return scores.mT @ scores / samples.shape[0]
+
+
+@workload(lambda d: (d.double(3001), d.double(997)))
+def kernel_density(xp, samples, grid):
+    return xp.mean(xp.exp(-0.5 * ((grid[:, None] - samples) / 0.2) ** 2), axis=1)
+
+
+@workload(lambda d: (d.double(50_021, 5), d.double(7, 5), d.between(0.5, 2, 7, 5)))
+def mixture_step(xp, points, means, spreads):
+    fit = -xp.sum(((points[:, None] - means) / spreads) ** 2 / 2 + xp.log(spreads), axis=2)
+    share = xp.exp(fit - xp.max(fit, axis=1, keepdims=True))
+    share = share / xp.sum(share, axis=1, keepdims=True)
+    return share.mT @ points / xp.sum(share, axis=0)[:, None]
+
+
+@workload(lambda d: (d.single(300_007, 4), d.single(300_007, 4)))
+def quaternion_products(xp, p, q):
+    a, b, c, d = (p[:, i] for i in range(4))
+    w, x, y, z = (q[:, i] for i in range(4))
+    real, first = a * w - b * x - c * y - d * z, a * x + b * w + c * z - d * y
+    second, third = a * y - b * z + c * w + d * x, a * z + b * y - c * x + d * w
+    return xp.stack([real, first, second, third], axis=1)
+
+
+@workload(lambda d: (d.double(100_003, 3, 3), d.double(100_003, 3, 3)))
+def rotate_stresses(xp, rotation, stress):
+    return rotation @ stress @ rotation.mT
+
+
+@workload(
+    lambda d: (d.single(10_007, 3), d.single(61, 3, scale=3), d.between(0.2, 1, 61, dtype=F32))
+)
+def ray_casting(xp, rays, centres, radii):
+    rays = rays / xp.sqrt(xp.sum(rays * rays, axis=1, keepdims=True))
+    along = rays @ centres.mT
+    inside = along**2 - xp.sum(centres**2, axis=1) + radii**2
+    return xp.min(xp.where(inside > 0.01, along - xp.sqrt(xp.abs(inside)), 99.0), axis=1)
+
+
+@workload(lambda d: [d.integers(2**31, 1_500_007)])
+def integer_hash(xp, keys):
+    for factor in (0x2C1B3C6D, 0x297A2D39):
+        keys = ((keys ^ (keys >> 15)) * factor) & 0x7FFFFFFF
+    return keys % 1009
+
+
+@workload(
+    lambda d: (d.integers(4, 211, 1501, dtype=np.int8), d.integers(4, 97, 1501, dtype=np.int8))
+)
+def sequence_mismatches(xp, reads, references):
+    return xp.sum(xp.astype(reads[:, None] != references, xp.int32), axis=2, dtype=xp.int32)
+
+
+@workload(lambda d: (d.double(200_003, 7), d.integers(200_003, 200_003, 7), d.double(200_003)))
+def sparse_product(xp, values, columns, vector):
+    return xp.sum(values * vector[columns], axis=1)
+
+
+@workload(lambda d: (d.single(1025), d.between(0, 1023, 1_000_003, dtype=F32)))
+def table_lookup(xp, table, places):
+    below = xp.floor(places)
+    index = xp.astype(below, xp.int32)
+    return table[index] + (places - below) * (table[index + 1] - table[index])
+
+
+@workload(lambda d: [d.single(1531, 1531)])
+def symmetrize(xp, matrix):
+    return (matrix + matrix.mT) / 2
+
+
+@workload(lambda d: (d.double(1201, 1201), d.double(1201)))
+def power_iteration(xp, matrix, vector):
+    for _ in range(4):
+        vector = (matrix @ vector) @ matrix
+        vector = vector / xp.sqrt(xp.sum(vector**2))
+    return vector
+
+
+@workload(lambda d: [d.between(1, 9, 211, 211, dtype=F32)])
+def shortest_paths(xp, lengths):
+    for _ in range(2):
+        lengths = xp.min(lengths[:, :, None] + lengths, axis=1)
+    return lengths
+
+
+@workload(lambda d: [d.between(0.1, 1, 503, 701, dtype=F32)])
+def sinkhorn(xp, plan):
+    for _ in range(5):
+        plan = plan / xp.sum(plan, axis=1, keepdims=True)
+        plan = plan / xp.sum(plan, axis=0, keepdims=True)
+    return plan
+
+
+@workload(lambda d: [d.single(17, 35, 57, 59)], "gradient")
+def batch_norm_grad(xp, x):
+    centred = x - xp.mean(x, axis=(0, 2, 3), keepdims=True)
+    normal = centred / xp.sqrt(xp.mean(centred**2, axis=(0, 2, 3), keepdims=True) + 1e-5)
+    return xp.sum(xp.where(normal > 0, normal, 0.0) ** 3)
+
+
+@workload(lambda d: [d.single(13, 47, 110, 90)])
+def max_pooling(xp, x):
+    return xp.max(xp.reshape(x, (13, 47, 55, 2, 45, 2)), axis=(3, 5))
+
+
+@workload(lambda d: (*d.single(3, 1_000_003), d.between(0.1, 1, 1_000_003, dtype=F32)))
+def adam_update(xp, weight, slope, speed, square):
+    speed, square = 0.9 * speed + 0.1 * slope, 0.999 * square + 0.001 * slope**2
+    return weight - 0.001 * speed / (xp.sqrt(square) + 1e-8), speed, square
+
+
+@workload(
+    lambda d: (
+        [d.single(943, 19), d.single(1187, 19)],
+        d.single(943, 1187),
+        d.single(943, 1187) > 1,
+    ),
+    "training",
+)
+def matrix_completion(xp, factors, ratings, is_known):
+    return xp.mean(xp.where(is_known, factors[0] @ factors[1].mT - ratings, 0.0) ** 2)
+
+
+@workload(lambda d: (d.double(3, 5), d.between(0, 10, 100_003), d.double(100_003)), "gradient")
+def spectrum_fit(xp, peaks, times, observed):
+    model = xp.sum(peaks[0] * xp.cos(times[:, None] * peaks[1] + peaks[2]), axis=1)
+    return xp.mean((model - observed) ** 2)
+
+
+@workload(lambda d: (d.double(401, 1003) + 1j * d.double(401, 1003), d.double(401, 1003)))
+def wave_interference(xp, field, phase):
+    return xp.sum(xp.abs(field * xp.exp(1j * phase) + 0.5) ** 2, axis=0)
+
+
+@workload(lambda d: (d.single(1009, 4), d.single(1013, 4)))
+def box_overlaps(xp, a, b):
+    low, high = xp.maximum(a[:, None, :2], b[:, :2]), xp.minimum(a[:, None, 2:], b[:, 2:]) + 3
+    sides = xp.where(high > low, high - low, 0.0)
+    common = sides[..., 0] * sides[..., 1]
+    return common / (100 + a[:, None, 0] ** 2 + b[:, 0] ** 2 - common)
