@@ -54,6 +54,9 @@ ROWS = [
         lambda f, x, y, number: (f(x, y), f(x, number), f(number, y)),
     ),
     ("power pow float_power", lambda f, x, counts: (f(x, counts), f(x, 2), f(abs(x) + 1, 0.5))),
+    ("gcd lcm", lambda f, whole, counts: (f(whole, counts), f(whole, -6))),
+    ("bitwise_count", lambda f, whole, mask: (f(whole), f(whole << 60), f(mask))),
+    ("array_equiv", lambda f, v, w: (f(v, v[None]), f(v, w))),
     ("ldexp", lambda f, odd, counts: (f(odd, counts), f(odd, 400 * counts - 1060))),
     ("add multiply maximum", lambda f, wide, mask: into(f, wide, wide, 2, where=mask)),
     ("add divide", lambda f, real, whole: f(real, whole, dtype=np.float32)),
@@ -75,6 +78,7 @@ ROWS = [
     ("asarray asanyarray array", lambda f, real, dtype: (f([real, real]), f(abs(real), dtype))),
     ("array", lambda f, x, n: f(x, ndmin=n)),
     ("copy .copy from_dlpack ascontiguousarray asfortranarray", lambda f, m: f(m.T)),
+    ("fromiter", lambda f, v: (f(iter(v), float), f(range(9), "i1", 3))),
     ("astype .astype", lambda f, real, dtype: f(abs(real), dtype)),
     ("zeros ones", lambda f, x, dtype: (f(x.shape), f(x.shape, dtype))),
     ("full", lambda f, x, number: (f(x.shape, number), f((2, *x.shape), x))),
@@ -158,6 +162,7 @@ ROWS = [
         lambda f, counts: (f((counts, 1), (4, 2)), f((1, counts), (2, 2), "clip")),
     ),
     ("apply_along_axis", lambda f, cube, axis3: f(lambda row: row[None, :2] * row[0], axis3, cube)),
+    ("apply_over_axes", lambda f, cube: f(lambda x, axis: x.sum(axis), cube, (0, -1))),
     # Reductions
     (
         "sum prod max min amax amin all any mean var std ptp count_nonzero average .sum .prod .max"
@@ -189,6 +194,7 @@ ROWS = [
     ("cov", lambda f, v, flag: f(v, v * v, bias=flag, fweights=[2] * len(v), aweights=v * v + 1)),
     ("bincount", lambda f, places, v: (f(places + 2, None, 4), f(places[:2] + 2, v[:2], 5))),
     ("histogram", lambda f, m, n, flag: (*f(m, n + 1, density=flag), *f(m, [-1, 0, 2], weights=m))),
+    ("histogram", lambda f, gaps, n: f(gaps * 0.4, 5 * n + 5, (-0.5, 0.5))),
     ("histogram_bin_edges", lambda f, real, n: (f(real, n + 1), f(real, 4, (0, 1)))),
     ("histogram2d", lambda f, m, flag: f(m[0], m[1], (2, 3), density=flag)),
     ("histogramdd", lambda f, m: f(m, 2, [(-1, 1)] * m.shape[1])),
@@ -197,6 +203,7 @@ ROWS = [
         "sort argsort .argsort",
         lambda f, odd, axis: (f(odd, axis, stable=True), f(odd, None, "stable")),
     ),
+    ("sort_complex", lambda f, x: f(x)),
     (".sort", lambda f, m: changed(f, m, 0)),
     ("partition", lambda f, m: f(m, 1)[:, 1]),
     (".partition", lambda f, m: changed(f, m, 1)[:, 1]),
@@ -299,5 +306,6 @@ UNCOMPILED_ROWS = [
     ("histogram", lambda f, m: f(m, "auto")),
     ("quantile", lambda f, m: f(m, 0.3, method="hazen")),
     ("pad", lambda f, m: f(m, 2, "reflect", reflect_type="odd")),
+    ("vectorize", lambda f, m: f(lambda a, b: a if a > b else b)(m, 0.5)),
     (".item .tolist .tobytes", lambda f, m: f(m[:1, :1])),
 ]

@@ -97,6 +97,25 @@ class TestPromotion:
         for pair in zip(got, program(np, *arrays), strict=True):
             same(*pair)
 
+    @pytest.mark.parametrize(
+        "program",
+        [
+            lambda xp, x, n: x < 100 * n - 150,
+            lambda xp, x, n: xp.clip(x, 1, 100 * n),
+            lambda xp, x, n: xp.arange(n),
+            lambda xp, x, n: xp.delete(x, n),
+            lambda xp, x, n: xp.roll(xp.repeat(x, n), n),
+            lambda xp, x, n: xp.pad(x, n, constant_values=n),
+            lambda xp, x, n: xp.linspace(0, n, n) + xp.full(n, n) + xp.eye(n, k=n - 2),
+            lambda xp, x, n: xp.diff(x, n % 3).sum() ** n,
+            lambda xp, x, n: xp.percentile(x, n),
+        ],
+    )
+    def test_a_number_that_keeps_changing_serves_as_any_other(self, program):
+        compiled, x = lf.compile(lambda x, n: program(lf, x, n)), np.arange(6, dtype="u1") * 50
+        for n in (2, 3, 5, 1):
+            assert_allclose(compiled(x, n), program(np, x, n), strict=True)
+
     def test_a_number_that_does_not_fit_is_refused(self):
         with pytest.raises(OverflowError):
             lf.zeros(2, lf.uint8) + 256
@@ -161,6 +180,15 @@ class TestSharing:
         assert_array_equal(memory[1], [18, 8, 10])
         same(before, A)
 
+    def test_a_tensor_can_be_exported_between_compiled_calls(self):
+        x = lf.zeros(3)
+        step = lf.compile(lambda: lf.add(x, 1, out=x).sum())
+        assert [step(), step()] == [3, 6]
+        memory = np.from_dlpack(x, copy=False)
+        memory[0] = 10
+        assert [step(), step()] == [17, 20]
+        assert_array_equal(memory, [12, 4, 4])
+
     def test_a_view_for_numpy_is_read_only_and_keeps_its_values(self):
         x = lf.asarray(A)
         view = np.asarray(x, copy=False)
@@ -209,13 +237,18 @@ class TestNumPy:
         assert_array_equal(total, [3, 2, 3])
 
     def test_a_function_that_we_lack_runs_on_values(self):
-        x, out = lf.asarray([12, 18]), lf.zeros(2, int)
-        same(lf.gcd(x, 8), np.array([4, 2]))
-        same(np.lcm.reduce(x), np.int64(36))
+        x, out = lf.asarray([12, 18]), lf.zeros(1, int)
+        same(lf.union1d(x, [8]), np.array([8, 12, 18]))
+        same(np.setdiff1d(x, [12]), np.array([18]))
         same(lf.emath.sqrt(-x * x), np.array([12j, 18j]))
-        same(lf.add.reduceat(x, [0]), np.array([30]))
-        assert lf.gcd(x, 9, out=out) is out
-        same(out, np.array([3, 9]))
+        assert lf.add.reduceat(x, [0], out=out) is out
+        same(out, np.array([30]))
+
+    def test_a_function_that_we_lack_serves_constants_while_tracing(self):
+        compiled = lf.compile(lambda x: x * lf.hanning(5))
+        for _ in range(2):
+            same(compiled(lf.ones(5)), np.hanning(5))
+        assert compiled.cache_info().misses == 1
 
     @pytest.mark.parametrize("transform", [lf.compile, lf.grad])
     def test_a_function_that_we_lack_is_named_under_a_transform(self, transform):

@@ -10,6 +10,7 @@ from lazyframe.functions import exchange as exchange
 from lazyframe.functions import methods as methods
 from lazyframe.functions import operators as operators
 from lazyframe.functions.arithmetic import *
+from lazyframe.functions.bridge import vectorize as vectorize
 from lazyframe.functions.calculus import *
 from lazyframe.functions.choosing import *
 from lazyframe.functions.contraction import *

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lazyframe import dtypes
@@ -16,9 +18,9 @@ from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
     "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide",
-    "divmod", "fabs", "fix", "floor", "floor_divide", "fmax", "fmin", "fmod", "heaviside", "imag",
-    "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "positive", "real",
-    "reciprocal", "remainder", "rint", "round", "sign", "signbit", "square", "subtract",
+    "divmod", "fabs", "fix", "floor", "floor_divide", "fmax", "fmin", "fmod", "gcd", "heaviside",
+    "imag", "lcm", "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "positive",
+    "real", "reciprocal", "remainder", "rint", "round", "sign", "signbit", "square", "subtract",
     "true_divide", "trunc",
 ]  # fmt: skip
 
@@ -202,9 +204,26 @@ def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return wrap(elementwise.where(read(x == 0), middle, read(maximum(sign(x), 0))))
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Tensor, Tensor]:
+def divmod(x1: ArrayLike, x2: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return `x1 // x2` and `x1 % x2`."""
-    return floor_divide(x1, x2), remainder(x1, x2)
+    return deliver_pair(floor_divide(x1, x2), remainder(x1, x2), out)
+
+
+def deliver_pair(first: Tensor, second: Tensor, out: Any) -> tuple[Tensor, Tensor]:
+    return deliver(read(first), out[0]), deliver(read(second), out[1])
+
+
+@ufunc
+def gcd(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return the greatest common divisor."""
+    return binary(arithmetic.gcd, x1, x2)
+
+
+@ufunc
+def lcm(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """Return the least common multiple."""
+    a, b = map(wrap, promoted(x1, x2))
+    return absolute(a) // gcd(a, b) * absolute(b)
 
 
 def real(val: ArrayLike) -> Tensor:
@@ -257,8 +276,8 @@ def clip(
     x = as_tensor(a)
     low, high = a_min if min is None else min, a_max if max is None else max
     if x.dtype in INTEGER:  # a Python integer beyond the dtype's range limits nothing
-        low = None if type(low) is int and low <= np.iinfo(x.dtype).min else low
-        high = None if type(high) is int and high >= np.iinfo(x.dtype).max else high
+        low = None if isinstance(low, int) and low <= np.iinfo(x.dtype).min else low
+        high = None if isinstance(high, int) and high >= np.iinfo(x.dtype).max else high
     steps = [(op, b) for op, b in ((maximum, low), (minimum, high)) if b is not None]
     result, *bounds = map(wrap, promoted(x, *(bound for _, bound in steps)))
     for (op, _), bound in zip(steps, bounds, strict=True):

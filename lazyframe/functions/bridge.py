@@ -5,6 +5,7 @@ NumPy's, given a tensor, call ours. Where we have none, NumPy's runs on computed
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -89,6 +90,7 @@ def _adopted(x: Any) -> Any:
     return wrap(as_node(x)) if isinstance(x, np.generic) and x.dtype in dtypes.ALL else x
 
 
+@functools.cache  # compiled functions notice when a name gives another object
 def borrow(module: ModuleType, name: str) -> Any:
     """Return a name of a NumPy module that we lack. All but functions come as they are."""
     if name.startswith("_") or name not in module.__all__:
@@ -109,8 +111,12 @@ def dispatch(function: Any) -> Any:
 
 def dispatch_ufunc(ufunc: Any, method: str, args: Any, options: dict[str, Any]) -> Any:
     ours = dispatch(ufunc)
-    if method == "__call__" and (ufunc.nout == 1 or not options):
-        return ours(*args, **options)
-    # Some of ours are plain functions, with no methods and no second `out`.
-    capable = ours if hasattr(ours, "nin") else Bridged(ufunc, ufunc.__name__)
+    capable = ours if hasattr(ours, method) else Bridged(ufunc, ufunc.__name__)
     return getattr(capable, method)(*args, **options)
+
+
+def vectorize(pyfunc: Any = None, *args: Any, **options: Any) -> Any:
+    """Return a function that calls a Python function on each element, outside `compile`."""
+    if pyfunc is None:
+        return lambda function: vectorize(function, *args, **options)
+    return Bridged(np.vectorize(pyfunc, *args, **options), "vectorize")

@@ -1,11 +1,14 @@
-"""Making tensors. All are C-ordered: `order` is accepted, and changes no value."""
+"""Making tensors. All are C-ordered: `order` and `subok` are accepted, and do nothing."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from lazyframe import dtypes
 from lazyframe.devices import as_device
@@ -34,8 +37,8 @@ from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "copy",
-    "empty", "empty_like", "from_dlpack", "full", "full_like", "geomspace", "linspace", "logspace",
-    "ones", "ones_like", "zeros", "zeros_like",
+    "empty", "empty_like", "from_dlpack", "fromiter", "full", "full_like", "geomspace", "linspace",
+    "logspace", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -69,7 +72,7 @@ def asarray(
         return a
     if copy is not False:
         return new_array(as_node(a, dtype))
-    if not isinstance(a, Tensor | Sequence | numbers.Number) or isinstance(a, memoryview):
+    if not isinstance(a, Tensor | list | tuple | range | numbers.Number | np.generic):
         memory = foreign_array(a)
         if dtype is None or dtype == memory.dtype:
             return sharing.shared_tensor(memory)
@@ -81,6 +84,14 @@ def from_dlpack(x: Any, /, *, device: object = None, copy: bool | None = None) -
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"a {type(x).__name__} has no method __dlpack__")
     return asarray(x, device=device, copy=copy is not False)
+
+
+def fromiter(iter: Iterable[ArrayLike], dtype: Any, count: int = -1) -> Tensor:
+    """Return the first `count` items of an iterable, by default all."""
+    items = list(itertools.islice(iter, None if count < 0 else count))
+    if len(items) < count:
+        raise ValueError(f"the iterable has only {len(items)} of {count} items")
+    return array(items, dtype)
 
 
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Tensor:
@@ -108,7 +119,7 @@ def array(
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def copy(a: ArrayLike, order: str = "K") -> Tensor:
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Tensor:
     """Return a tensor with the same values that shares no memory."""
     return new_array(as_node(a))
 
@@ -153,8 +164,9 @@ def full_like(
     fill_value: ArrayLike,
     dtype: Any = None,
     order: str | None = None,
-    *,
+    subok: bool = True,
     shape: Any = None,
+    *,
     device: object = None,
 ) -> Tensor:
     """Return a tensor of the shape and dtype of `a`, filled with a value."""
@@ -164,21 +176,39 @@ def full_like(
 
 
 def zeros_like(
-    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+    a: ArrayLike,
+    dtype: Any = None,
+    order: Any = None,
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: object = None,
 ) -> Tensor:
     """Return zeros of the shape and dtype of `a`."""
     return full_like(a, 0, dtype, shape=shape, device=device)
 
 
 def ones_like(
-    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+    a: ArrayLike,
+    dtype: Any = None,
+    order: Any = None,
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: object = None,
 ) -> Tensor:
     """Return ones of the shape and dtype of `a`."""
     return full_like(a, 1, dtype, shape=shape, device=device)
 
 
 def empty_like(
-    a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None, device: object = None
+    a: ArrayLike,
+    dtype: Any = None,
+    order: Any = None,
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: object = None,
 ) -> Tensor:
     """Return a tensor of the shape and dtype of `a`, whose values are yet to be written."""
     return zeros_like(a, dtype, shape=shape, device=device)
@@ -191,7 +221,7 @@ def arange(
     as_device(device)
     if stop is None:
         start, stop = 0, start
-    bounds = [as_tensor(x).item() if type(x) is not int else x for x in (start, stop, step or 0)]
+    bounds = [np.asarray(x).item() if type(x) is not int else x for x in (start, stop, step or 0)]
     start, stop, step = bounds[0], bounds[1], 1 if step is None else bounds[2]
     is_whole = all(isinstance(x, int) for x in bounds)
     size = max(-((start - stop) // step) if is_whole else math.ceil((stop - start) / step), 0)

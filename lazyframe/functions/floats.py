@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64, INTEGER
 from lazyframe.errors import DTypeError
-from lazyframe.functions.arithmetic import clip, copysign, fabs, imag, nextafter, real, trunc
+from lazyframe.functions.arithmetic import (
+    clip,
+    copysign,
+    deliver_pair,
+    fabs,
+    imag,
+    nextafter,
+    real,
+    trunc,
+)
 from lazyframe.functions.choosing import where
 from lazyframe.functions.data_types import finfo
 from lazyframe.functions.logic import isfinite, isinf, isnan
@@ -38,11 +48,11 @@ def _split(x: Tensor) -> tuple[Tensor, Tensor]:
     return _times_power_of_two(x, -exponent), exponent
 
 
-def frexp(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
+def frexp(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return a fraction of magnitude in [0.5, 1), and the power of two that it is scaled by."""
     x = _floating(x)
     fraction, exponent = _split(x.astype(FLOAT64))
-    return fraction.astype(x.dtype), exponent.astype(INT32)
+    return deliver_pair(fraction.astype(x.dtype), exponent.astype(INT32), out)
 
 
 @ufunc
@@ -56,10 +66,10 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return _times_power_of_two(fraction, exponent).astype(x.dtype)
 
 
-def modf(x: ArrayLike, /) -> tuple[Tensor, Tensor]:
+def modf(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return the fractional and the whole part, both with the sign of `x`."""
     x = _floating(x)
-    return copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x)
+    return deliver_pair(copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x), out)
 
 
 @ufunc

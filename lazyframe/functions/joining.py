@@ -31,7 +31,6 @@ from lazyframe.tensor.operands import (
     as_node,
     as_tensor,
     common_dtype,
-    concrete,
     deliver,
     from_array,
     is_known,
@@ -198,7 +197,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
 
 def _integers(values: ArrayLike) -> Any:
     """Return numbers that decide a shape."""
-    found = concrete(as_node(values))
+    found = np.asarray(values)
     return found.astype(np.intp) if found.dtype.kind == "u" or not found.size else found
 
 

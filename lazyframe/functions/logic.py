@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, INEXACT, INT64, INTEGER, SIGNED, UINT64
+from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, INEXACT, INT64, INTEGER, SIGNED, UINT8, UINT64
+from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import absolute, imag, real
 from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.graph import Node
@@ -19,11 +20,12 @@ from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "allclose", "array_equal", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal",
-    "invert", "isclose", "iscomplex", "iscomplexobj", "isfinite", "isinf", "isnan", "isneginf",
-    "isposinf", "isreal", "isrealobj", "isscalar", "iterable", "left_shift", "less", "less_equal",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "right_shift",
+    "allclose", "array_equal", "array_equiv", "bitwise_and", "bitwise_count", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "equal", "greater", "greater_equal", "invert", "isclose", "iscomplex", "iscomplexobj",
+    "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar",
+    "iterable", "left_shift", "less", "less_equal", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "not_equal", "right_shift",
 ]  # fmt: skip
 
 
@@ -36,7 +38,7 @@ def _compare(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
         own, other = pair[side], pair[1 - side]
         if not isinstance(own, Node) or own.dtype not in INTEGER:
             continue
-        if type(other) is int and not _limits(own)[0] <= other <= _limits(own)[1]:
+        if isinstance(other, int) and not _limits(own)[0] <= other <= _limits(own)[1]:
             signs = (0, 1 if other > 0 else -1)
             answer = op.numpy(signs[side], signs[1 - side])
             return wrap(views.broadcast_to(as_node(answer), own.shape))
@@ -251,6 +253,26 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Any:
     """Return whether two arrays have one shape and equal elements."""
     a, b = as_tensor(a1), as_tensor(a2)
     return a.shape == b.shape and _verdict((a == b) | isnan(a) & isnan(b) if equal_nan else a == b)
+
+
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Any:
+    """Return whether two arrays broadcast together and are then equal."""
+    try:
+        return _verdict(equal(a1, a2))
+    except ShapeError:
+        return False
+
+
+@ufunc
+def bitwise_count(x: ArrayLike, /) -> Tensor:
+    """Count the ones in the binary form of the magnitude."""
+    x = as_tensor(x)
+    unsigned = absolute(x | False).view(f"u{x.itemsize}") if x.dtype is not BOOL else x
+    bits = unsigned.astype(UINT64)
+    for width in (1, 2, 4, 8, 16, 32):  # add neighbouring fields of this width, all at once
+        lower = (2**64 - 1) // (2**width + 1)
+        bits = (bits & lower) + (bits >> width & lower)
+    return bits.astype(UINT8)
 
 
 bitwise_invert = bitwise_not = invert

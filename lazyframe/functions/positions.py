@@ -13,15 +13,22 @@ from lazyframe.functions.choosing import copyto
 from lazyframe.functions.creation import iota
 from lazyframe.functions.folding import require
 from lazyframe.functions.joining import resize, stack
-from lazyframe.functions.shaping import along, broadcast_arrays, moveaxis, ravel, reshape
-from lazyframe.shapes import as_axis, as_shape, contiguous
+from lazyframe.functions.shaping import (
+    along,
+    broadcast_arrays,
+    expand_dims,
+    moveaxis,
+    ravel,
+    reshape,
+)
+from lazyframe.shapes import as_axes, as_axis, as_shape, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_tensor, deliver, require_castable, writable
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
-    "apply_along_axis", "choose", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
-    "ravel_multi_index", "take", "take_along_axis", "unravel_index",
+    "apply_along_axis", "apply_over_axes", "choose", "fill_diagonal", "place", "put",
+    "put_along_axis", "putmask", "ravel_multi_index", "take", "take_along_axis", "unravel_index",
 ]  # fmt: skip
 
 
@@ -145,3 +152,12 @@ def apply_along_axis(
     own = range(results.ndim - 1)
     joined = reshape(results, outer + results.shape[1:])
     return moveaxis(joined, [len(outer) + i for i in own], [axis + i for i in own])
+
+
+def apply_over_axes(func: Callable[[Tensor, int], Tensor], a: ArrayLike, axes: Any) -> Tensor:
+    """Call a reduction on one axis after the other, keeping each with size 1."""
+    x = as_tensor(a)
+    for axis in as_axes(axes, x.ndim):
+        result = func(x, axis)
+        x = result if result.ndim == x.ndim else expand_dims(result, axis)
+    return x

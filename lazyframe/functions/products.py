@@ -10,7 +10,7 @@ from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import multiply
 from lazyframe.functions.creation import array
 from lazyframe.functions.joining import stack
-from lazyframe.functions.shaping import diagonal, moveaxis, ravel, reshape
+from lazyframe.functions.shaping import diagonal, expand_dims, moveaxis, ravel, reshape
 from lazyframe.functions.ufuncs import ufunc
 from lazyframe.primitives import products, views
 from lazyframe.shapes import as_axes
@@ -77,13 +77,22 @@ def outer(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     return multiply(ravel(a)[:, None], ravel(b), out)
 
 
-def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None, *, axis: int = -1) -> Tensor:
+def vecdot(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Tensor | None = None,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
+) -> Tensor:
     """Return the dot products of vectors along an axis, those of `x1` conjugated."""
     x, y = (moveaxis(node, axis, -1) for node in promoted(x1, x2))
     if x.shape[-1] != y.shape[-1]:
         raise ShapeError(f"vectors of {x.shape[-1]} and {y.shape[-1]} elements do not match")
     wide = widened(x.dtype)
-    return deliver(as_node((x.conj().astype(wide) * y).sum(-1, wide), x.dtype), out)
+    sums = (x.conj().astype(wide) * y).sum(-1, wide)
+    return deliver(as_node(expand_dims(sums, axis) if keepdims else sums, x.dtype), out)
 
 
 @ufunc

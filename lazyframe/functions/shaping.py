@@ -132,13 +132,13 @@ def broadcast_shapes(*args: Any) -> Shape:
     return shapes.broadcast_shapes(*map(as_shape, args))
 
 
-def broadcast_to(array: ArrayLike, shape: Any) -> Tensor:
+def broadcast_to(array: ArrayLike, shape: Any, subok: bool = False) -> Tensor:
     """Return a view that is stretched to a shape."""
     base, layout = located(as_tensor(array))
     return view_of(base, layout.broadcast(as_shape(shape)))
 
 
-def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Tensor, ...]:
     """Return views that are stretched to one shape."""
     tensors = [as_tensor(x) for x in args]
     common = shapes.broadcast_shapes(*(x.shape for x in tensors))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyframe.dtypes import widened
+from lazyframe.dtypes import COMPLEX64, COMPLEX128, widened
 from lazyframe.errors import DTypeError
 from lazyframe.functions.choosing import where
 from lazyframe.functions.folding import require
@@ -20,7 +20,7 @@ from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
     "argpartition", "argsort", "digitize", "isin", "lexsort", "partition", "searchsorted", "sort",
-    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "sort_complex", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
 ]  # fmt: skip
 
 # Up to this many members, comparing with each is faster than sorting them.
@@ -63,6 +63,13 @@ def argsort(
     """Return the positions that `sort` takes its elements from."""
     x = as_tensor(a)
     return _by_rows(ArgSort(), x if x.ndim else x[None], axis, order, descending)
+
+
+def sort_complex(a: ArrayLike) -> Tensor:
+    """Return complex numbers, sorted by their real parts and then by their imaginary parts."""
+    x = sort(a)
+    is_narrow = x.dtype.kind in "iu" and x.itemsize <= 2
+    return x if x.dtype.kind == "c" else x.astype(COMPLEX64 if is_narrow else COMPLEX128)
 
 
 def partition(

@@ -11,8 +11,9 @@ import numpy as np
 
 from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT64, promote
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import add, clip, imag, maximum, real
+from lazyframe.functions.arithmetic import add, clip, imag, maximum, minimum, real
 from lazyframe.functions.bridge import Bridged
+from lazyframe.functions.choosing import where
 from lazyframe.functions.creation import asarray, linspace, zeros
 from lazyframe.functions.data_types import result_type
 from lazyframe.functions.folding import require
@@ -138,14 +139,22 @@ def histogram_bin_edges(
     return asarray(linspace(low - margin, high + margin, bins + 1), result_type(x, *ends, 1.0))
 
 
-def _counted(columns: list[Tensor], edges: list[Tensor], weights: Any, density: Any) -> Tensor:
-    """Count points in a grid of bins, with one more on each side for those that fall outside."""
-    places = tuple(
-        searchsorted(own, x, "right") - (x == own[-1])
-        for x, own in zip(columns, edges, strict=True)
-    )
+def _bin_numbers(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
+    """Return each value's bin, counted from 1. Those outside get 0, or one more than the last."""
+    if np.ndim(bins):
+        return searchsorted(edges, x, "right") - (x == edges[-1])
+    # Equal bins need no search: a guess from the value is off by one at most, through rounding.
+    is_inside, last = (x >= edges[0]) & (x <= edges[-1]), edges.size - 2
+    low, high = edges[0].astype(FLOAT64), edges[-1].astype(FLOAT64)
+    guess = where(is_inside, minimum((x - low) / (high - low) * (last + 1), last), 0).astype(INT64)
+    found = guess - (x < edges[guess]) + ((x >= edges[1:][guess]) & (guess < last))
+    return where(is_inside, found + 1, 0)
+
+
+def _counted(places: list[Tensor], edges: list[Tensor], weights: Any, density: Any) -> Tensor:
+    """Count points by their bins along each axis."""
     counts = zeros([own.size + 1 for own in edges], weights.dtype)
-    add.at(counts, places, weights)
+    add.at(counts, tuple(places), weights)
     counts = counts[(slice(1, -1),) * len(edges)].copy()
     if not density:
         return counts
@@ -165,7 +174,8 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """Return the counts in bins, and their edges. The last bin includes its right edge."""
     edges = histogram_bin_edges(a, bins, range, weights)
-    return _counted([ravel(a)], [edges], ravel(1 if weights is None else weights), density), edges
+    places = _bin_numbers(ravel(a), edges, bins)
+    return _counted([places], [edges], ravel(1 if weights is None else weights), density), edges
 
 
 def histogramdd(
@@ -181,7 +191,8 @@ def histogramdd(
     each = bins if np.iterable(bins) else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range
     edges = [histogram_bin_edges(*given) for given in zip(columns, each, ranges, strict=True)]
-    counts = _counted(columns, edges, asarray(1 if weights is None else weights, FLOAT64), density)
+    places = list(map(_bin_numbers, columns, edges, each))
+    counts = _counted(places, edges, asarray(1 if weights is None else weights, FLOAT64), density)
     return counts, edges
 
 

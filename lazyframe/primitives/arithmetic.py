@@ -257,6 +257,7 @@ fmod = Elementwise(
     emit=division.fmod,
     partials=lambda result, a, b: (1, rint.of((result - a) / b)),
 )
+gcd = Elementwise("gcd", INTEGER, np.gcd, emit=None)
 
 bitwise_and = Elementwise("bitwise_and", INTEGER | BOOLEAN, np.bitwise_and, emit=Expr.__and__)
 bitwise_or = Elementwise("bitwise_or", INTEGER | BOOLEAN, np.bitwise_or, emit=Expr.__or__)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from lazyframe import runtime
 from lazyframe.dtypes import DType
 from lazyframe.errors import ShapeError, TraceError
 from lazyframe.graph import Node, constant
@@ -33,9 +32,6 @@ from lazyframe.tensor.storage import (
     write,
 )
 from lazyframe.tensor.tensor import Tensor
-
-# Reading one element computes a tensor of up to this size, as a loop will soon want the others.
-MOST_BYTES_COMPUTED_FOR_AN_ELEMENT = 64 << 20
 
 
 class Masked(NamedTuple):
@@ -100,10 +96,8 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
 def _element(base: Tensor, offset: int) -> Tensor:
     if type(base) is Tensor and current.get() is PLAIN:
         node = read(base)
-        if not node.scopes and (
-            node.value is not None or node.nbytes <= MOST_BYTES_COMPUTED_FOR_AN_ELEMENT
-        ):
-            return wrap(constant(np.array(runtime.value_of(node).flat[offset]), node.dtype))
+        if node.value is not None and not node.scopes:
+            return wrap(constant(np.array(node.value.flat[offset]), node.dtype))
     return wrap(read(view_of(base, Layout((), (), offset))))
 
 

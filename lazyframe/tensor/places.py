@@ -15,7 +15,7 @@ from lazyframe.dtypes import BOOL, INT64, INTEGER, UINT64
 from lazyframe.errors import ShapeError
 from lazyframe.graph import Node, topological
 from lazyframe.primitives import reductions, views
-from lazyframe.primitives.arithmetic import less
+from lazyframe.primitives.arithmetic import less, minimum
 from lazyframe.primitives.elementwise import Term, add, cast, multiply, subtract
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes
@@ -252,12 +252,11 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
 
 
 def checked(index: Term, size: int) -> Term:
-    """Check that int64 positions are in `range(size)`, and return them with 0 for the others."""
+    """Check that int64 positions are in `range(size)`, and return them clamped to it."""
     error = IndexError(f"an index is out of bounds for an axis of size {size}")
     if size <= 0:
         raise error
-    inside = less.of(index.to(UINT64), size)
-    current.get().check(
-        reductions.reduce(reductions.PRODUCT, inside.node, range(inside.node.ndim)), error
-    )
-    return inside.choose(index, 0)
+    unsigned = index.to(UINT64)  # so that a negative position is a large one
+    highest = reductions.reduce(reductions.MAX, unsigned.node, range(index.node.ndim))
+    current.get().check(less.of(Term(highest), size).node, error)
+    return minimum.of(unsigned, size - 1).to(INT64)

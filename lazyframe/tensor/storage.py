@@ -20,6 +20,9 @@ from lazyframe.tensor.tensor import Tensor, ViewOf
 # A read of up to this many elements copies them, so that it does not hold on to its base, which
 # the next write would then have to copy.
 SMALL_READ = 4096
+# Reading a small part of a pending base computes all of it, as a loop will soon want the rest.
+SMALL_SHARE = 16
+MOST_BYTES_COMPUTED_FOR_A_PART = 1 << 30
 
 
 def wrap(node: Node) -> Tensor:
@@ -61,11 +64,17 @@ def read(tensor: Tensor) -> Node:
     if type(base) is Shared and frame is PLAIN:
         return frame.take(strided(base.array, layout), base.dtype)
     node = read(base)
+    if node.scopes:
+        return view(node, layout)
+    size = layout.size
     if (
-        node.value is not None
-        and not node.scopes
-        and layout.size <= min(SMALL_READ, node.value.size // 2)
+        node.value is None
+        and frame is PLAIN
+        and size * SMALL_SHARE <= node.size
+        and node.nbytes <= MOST_BYTES_COMPUTED_FOR_A_PART
     ):
+        runtime.compute([node])
+    if node.value is not None and size <= min(SMALL_READ, node.value.size // 2):
         return constant(strided(node.value, layout).copy(), node.dtype)
     return view(node, layout)
 
