@@ -5,7 +5,11 @@ drawn, and kept only if all values stay small whole numbers. Sums are then exact
 results must be equal and not just close.
 """
 
+import copy
+import functools
 import math
+import random
+import re
 
 import numpy as np
 
@@ -105,7 +109,15 @@ class Program:
             self.view,
             self.reduce,
         ]
-        kinds += [self.reduce, self.product, self.write, self.join, self.gather, self.accumulate]
+        kinds += [
+            self.reduce,
+            self.product,
+            self.write,
+            self.join,
+            self.stencil,
+            self.gather,
+            self.accumulate,
+        ]
         try:
             line = self.random.choice(kinds)(name, self.values[name].shape)
             line = line.replace("@@", f"v{len(self.lines)}")
@@ -218,8 +230,19 @@ class Program:
 
     def join(self, x, shape):
         other = self.pick(lambda y: y.shape == shape)
-        name = self.random.choice(["stack", "concat"])
-        return f"@@ = xp.{name}([{x}, {other} * 2], axis={self.random.randrange(len(shape))})"
+        name, axis = (
+            self.random.choice(["stack", "concat", "roll", "pad"]),
+            self.random.randrange(len(shape)),
+        )
+        if name == "roll":
+            return f"@@ = {x} + xp.roll({other}, {self.random.randrange(-2, 3)}, axis={axis})"
+        if name == "pad":
+            return f"@@ = xp.pad({x}, {self.random.choice([1, (0, 2)])})"
+        return f"@@ = xp.{name}([{x}, {other} * 2], axis={axis})"
+
+    def stencil(self, x, shape):
+        before = ":, " * self.random.choice([0, 0, self.random.randrange(len(shape))])
+        return f"@@ = ({x}[{before}2:] - {x}[{before}:-2] + {x}[{before}1:-1]) % 5"
 
     def gather(self, x, shape):
         return f"@@ = {x}[{self.indices(shape)}]"
@@ -246,3 +269,46 @@ def check(program, lf, wrap):
     found = [*lf.evaluate(wrap(program.function(lf))(*tensors)), *tensors]
     for got, want in zip(found, expected, strict=True):
         np.testing.assert_array_equal(np.asarray(got), want, strict=True, err_msg=repr(program))
+
+
+def shrink_thresholds(patch):
+    """Make the compiler treat small arrays as it does large ones, and check each pass's bounds."""
+    from lazyframe.backends import disk_cache
+    from lazyframe.backends.cpu import families, native
+    from lazyframe.compiler import fusion, lowering, tiling
+    from lazyframe.kernel.loops import is_shifted
+
+    def checked_tile(profiles, *rest, tile=tiling.tile):
+        for access in (x for of in profiles for x in of.each.accesses if not is_shifted(x)):
+            lowest, highest = access.index.span
+            assert 0 <= lowest <= highest < access.buffer.size
+        return tile(profiles, *rest)
+
+    patch.setattr(disk_cache, "cached", lambda key, build: build())
+    patch.setattr(tiling, "tile", checked_tile)
+    patch.setattr(tiling, "SHORTEST_TILED", 0)
+    patch.setattr(tiling, "TILE_BYTES", 200)
+    patch.setattr(fusion, "LEAST_SHARED_BYTES", 0)
+    patch.setattr(lowering, "LEAST_CUT", 0)
+    patch.setattr(native, "SHORTEST_SHARED", 0)
+    patch.setattr(native, "SHORTEST_TASK", 1e-3)
+    patch.setattr(families, "MANY_SIZES", 2)
+    patch.setattr(families, "MANY_PRODUCTS", 2)
+
+
+def together(programs):
+    """Return one program that runs several, whose like kernels can then share their code."""
+    whole = copy.copy(programs[0])
+    whole.arguments, whole.lines, whole.results = {}, [], []
+    for number, each in enumerate(programs):
+        renamed = functools.partial(re.sub, r"\b([av]\d+)\b", rf"\1_{number}")
+        whole.arguments |= {renamed(name): x for name, x in each.arguments.items()}
+        whole.lines += map(renamed, each.lines)
+        whole.results += map(renamed, each.results)
+    return whole
+
+
+def at_two_sizes(seed, statements):
+    """Return a program twice over, with like statements on arrays of different sizes."""
+    sizes = [[5, 6, 7, 9, 18, 37, 40, 70], [6, 5, 11, 13, 21, 33, 67, 50]]
+    return together([Program(random.Random(seed), each, statements) for each in sizes])

@@ -27,6 +27,14 @@ def test_compiled(program):
     programs.check(program, lf, lf.compile)
 
 
+@settings(max_examples=settings().max_examples * 3)
+@given(drawn(programs.SMALL) | st.builds(programs.at_two_sizes, st.integers(), st.integers(1, 6)))
+def test_compiled_with_tiny_tiles_and_shared_code(program):
+    with pytest.MonkeyPatch.context() as patch:
+        programs.shrink_thresholds(patch)
+        programs.check(program, lf, lf.compile)
+
+
 @pytest.mark.parametrize("target", targets.supported())
 @given(drawn(programs.LARGE))
 def test_compiled_at_sizes_that_have_tiles_and_threads(target, program):

@@ -51,13 +51,16 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
     joins = []
     for each in passes:
         each = refined(each, spread(each.axes, shared))
-        inner = [run, *each.axes[len(outer) + 1 :]]
-        each = each.reindexed({cut: flat([grid[-1], run])}, inner)
-        if not each.reduced.isdisjoint(grid):
-            each, join = _split_folds(each, kernel)
+        is_folded = cut in each.reduced
+        if is_folded:
+            each = refined(each, {cut: [grid[-1], run]})
+        if across := [axis for axis in grid if axis in each.reduced]:
+            each, join = _split_folds(each, across)
             joins.append(join)
-        if run.extent == 1:
-            each = each.reindexed({run: Index()}, inner[1:])
+        if not is_folded:  # only now, or the join would run past the end of a short last run
+            each = refined(each, {cut: [grid[-1], run]})
+        inner = [axis for axis in each.axes[len(grid) :] if axis.extent > 1]
+        each = each.reindexed({run: Index()} if run.extent == 1 else {}, inner)
         kernel.passes.append(coalesced(each))
     later = {buffer for join in joins for buffer in (*join.reads, *join.writes)}
     shrink(kernel, {x: x.size // volume([*outer, cut]) * run.extent for x in own if x not in later})
@@ -110,12 +113,10 @@ def _even_run(extent: int, wanted: int) -> int:
     return next((run for run in range(most, most // 2, -step) if extent % run == 0), most)
 
 
-def _split_folds(each: Pass, kernel: Kernel) -> tuple[Pass, Pass]:
-    """Return a pass that leaves each tile's totals in memory, and one that joins them."""
-    across = [axis for axis in kernel.grid if axis in each.reduced]
-    kept = [axis for axis in (*kernel.grid, *each.axes) if axis not in each.reduced]
+def _split_folds(each: Pass, across: Sequence[Axis]) -> tuple[Pass, Pass]:
+    """Return a pass that leaves totals in memory for each step `across`, and one that joins them."""
     final = [store for store in each.stores if store.index.axes.isdisjoint(each.reduced)]
-    kept = by_stride(kept, final[0].index)
+    kept = by_stride(each.parallel, final[0].index)
     stores = [store for store in each.stores if store not in final]
     slot = flat([*across, *kept])
     joined: dict[Expr, Expr] = {}

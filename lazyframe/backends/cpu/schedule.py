@@ -12,6 +12,7 @@ from lazyframe.kernel.index import Axis, combine
 from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, volume
 
 LONGEST_SHUFFLED_STRIDE = 4
+LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger block
 MOST_STAGED_BYTES = 1 << 20
 MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
 SHORTEST_UNROLLED = 1000  # nanoseconds
@@ -84,6 +85,7 @@ class _Scheduler:
             far = (x for x in strided if abs(x.index.stride(lanes)) > LONGEST_SHUFFLED_STRIDE)
             chosen.jam = next(filter(None, (self.transposing_axis(each, x) for x in far)), None)
             if chosen.jam:
+                chosen.base = min(chosen.base, LARGEST_TRANSPOSED)
                 most = _power_of_two_below(MOST_UNROLLED // size)
                 chosen.copies = min(most, chosen.base, power_of_two(chosen.jam.extent))
         else:
@@ -110,13 +112,17 @@ class _Scheduler:
             total *= 1 + 0.25 / -(-lanes.extent // base)
         if lanes in each.reduced:
             total += len(each.folds) * volume(each.parallel) * 3 * math.log2(base)
+        # A register tile uses each value that it loads many times.
+        reuse = 4 if lanes not in each.reduced and as_product(each) else 1
         for access in each.accesses:
             unit = self.access_cost(each, access, lanes, base) if lanes else 1
             if lanes and isinstance(access, Load) and self.is_worth_staging(access, loops, lanes):
                 copies = volume(access.axes.intersection(loops)) / base
                 total += unit * copies / (4 if self.is_lasting(access) else 1)
                 unit = 1
-            total += unit * times(access.axes if isinstance(access, Load) else access.index.axes)
+            total += unit * (
+                times(access.axes) / reuse if isinstance(access, Load) else times(access.index.axes)
+            )
         return total
 
     def access_cost(self, each: Pass, access: Load | Store, lanes: Axis, base: int) -> float:

@@ -191,7 +191,13 @@ class Values:
         if stride == 1 and not offsets:
             return memory.load_masked(pointer, lanes.width, lanes.live)
         offsets = self._ramp(offsets or "zeroinitializer", buffer, index, lanes)
-        return memory.gather(pointer, offsets, lanes.width, lanes.live)
+        if lanes.mask:
+            return memory.gather(pointer, offsets, lanes.width, lanes.mask)
+        # Loads one by one beat the gather instructions of most processors.
+        places = (
+            Vectors(self.code, INT64).extract(offsets, lanes.width, i) for i in range(lanes.count)
+        )
+        return memory.load_lanes(pointer, places, lanes.width)
 
     def _load_with_neighbours(
         self, expr: Load, copy: int, memory: Memory, lanes: Scope, stride: int

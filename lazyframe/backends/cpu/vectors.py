@@ -114,12 +114,13 @@ class Memory(Vectors):
     def load(self, pointer: str, width: int = 1, live: int = 1, stride: Integer = 1) -> str:
         if stride == 1 or live == 1:
             return self._load_run(pointer, width, live)
+        return self.load_lanes(pointer, (self.code.multiply(stride, i) for i in range(live)), width)
+
+    def load_lanes(self, pointer: str, offsets: Iterable[Integer], width: int) -> str:
         vector, kind = "zeroinitializer", self.type(width)
-        for lane in range(live):
-            element = self.load(self.at(pointer, self.code.multiply(stride, lane)))
-            vector = self.code.emit(
-                f"insertelement {kind} {vector}, {self.element} {element}, i32 {lane}"
-            )
+        for lane, offset in enumerate(offsets):
+            element = f"{self.element} {self.load(self.at(pointer, offset))}"
+            vector = self.code.emit(f"insertelement {kind} {vector}, {element}, i32 {lane}")
         return vector
 
     def load_block(self, pointer: str, width: int, live: int, stride: int, count: int) -> list[str]:
