@@ -275,7 +275,7 @@ def shrink_thresholds(patch):
     """Make the compiler treat small arrays as it does large ones, and check each pass's bounds."""
     from lazyframe.backends import disk_cache
     from lazyframe.backends.cpu import families, native
-    from lazyframe.compiler import fusion, lowering, tiling
+    from lazyframe.compiler import blocking, fusion, halos, lowering, tiling
     from lazyframe.kernel.loops import is_shifted
 
     def checked_tile(profiles, *rest, tile=tiling.tile):
@@ -289,6 +289,11 @@ def shrink_thresholds(patch):
     patch.setattr(tiling, "SHORTEST_TILED", 0)
     patch.setattr(tiling, "TILE_BYTES", 200)
     patch.setattr(fusion, "LEAST_SHARED_BYTES", 0)
+    patch.setattr(halos, "LEAST_BYTES", 0)
+    patch.setattr(halos, "STAGE_BYTES", 4000)
+    patch.setattr(halos, "ROWS_FOR_A_HALO_ROW", 0.5)
+    patch.setattr(blocking, "PREFIX_BLOCK", 3)
+    patch.setattr(blocking, "LEAST_PREFIX_BLOCKS", 2)
     patch.setattr(lowering, "LEAST_CUT", 0)
     patch.setattr(native, "SHORTEST_SHARED", 0)
     patch.setattr(native, "SHORTEST_TASK", 1e-3)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from lazyframe.compiler.costs import profile
 from lazyframe.compiler.fusion import Group, fuse
+from lazyframe.compiler.halos import MOST_STAGES, stencil_chain
 from lazyframe.compiler.lowering import Lowered, lower
 from lazyframe.compiler.nests import normalised
 from lazyframe.compiler.ordering import readers_first
@@ -52,10 +53,16 @@ def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Grou
 
 def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
     users = Counter(x for group in groups for x in {b for of in group.profiles for b in of.traffic})
-    public = {*lowered.outputs, *lowered.initial, *lowered.initial.values()}
-    private = {buffer for buffer, count in users.items() if count == 1} - public
-    for group in groups:
+    users.update([*lowered.outputs, *lowered.initial, *lowered.initial.values()])
+    private = {buffer for buffer, count in users.items() if count == 1}
+    done = 0
+    while done < len(groups):
+        group, count = groups[done], 1
         if isinstance(group.profiles[0].each, Repeat):
             yield Kernel([group.profiles[0].each])
+        elif chain := stencil_chain(groups[done : done + MOST_STAGES], users):
+            kernel, count = chain
+            yield kernel
         else:
             yield from tile(group.profiles, group.rows, private)
+        done += count

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe.compiler.blocking import block_deep_product, block_long_prefix
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INTEGER, REAL
-from lazyframe.graph import BUNDLE, Graph, Node, rewrite
+from lazyframe.graph import BUNDLE, Graph, Node, Rule, rewrite
 from lazyframe.kernel.index import Axis, NotAffine, flat
 from lazyframe.primitives.base import Patch
 from lazyframe.primitives.elementary import power, sqrt
@@ -19,11 +20,19 @@ from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Blank, Identity, Literal, literal
 from lazyframe.primitives.views import Update, View, broadcast_to, reshape, view, zeros
 from lazyframe.shapes import Layout, contiguous
+from lazyframe.transforms import small_matrices
 from lazyframe.transforms.expansion import expanded
 
 
 def simplify(graph: Graph) -> Graph:
-    rules = (drop_empty, merge_views, skip_updates, fold_constants, cheapen_arithmetic)
+    rules: tuple[Rule, ...] = (
+        drop_empty,
+        merge_views,
+        skip_updates,
+        fold_constants,
+        cheapen_arithmetic,
+    )
+    rules += (block_deep_product, block_long_prefix)
     simple: set[Graph] = set()
 
     def simplify_body(node: Node) -> Node | None:
@@ -32,7 +41,7 @@ def simplify(graph: Graph) -> Graph:
         simple.add(body := simplify(node.op.body))
         return Loop(body)(*node.inputs)
 
-    outputs = rewrite(expanded(graph).outputs, [*rules, simplify_body])
+    outputs = rewrite(expanded(graph, small_matrices.expand).outputs, [*rules, simplify_body])
     return Graph(graph.inputs, outputs, graph.overwrites)
 
 

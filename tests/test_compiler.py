@@ -1,0 +1,120 @@
+"""What the compiler promises of the programs that it plans, and its large-scale rewrites."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lazyframe as lf
+import optim
+from lazyframe.backends import disk_cache
+from lazyframe.backends.cpu import native
+
+RNG = np.random.default_rng(0)
+
+
+def whole_numbers(*shape, dtype=np.float64):
+    return RNG.integers(-4, 5, shape).astype(dtype)
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The LLVM module and the image of each native program that the test compiles."""
+    found, generate = [], native.generate
+    monkeypatch.setattr(disk_cache, "cached", lambda key, build: build())
+    monkeypatch.setattr(native, "generate", lambda *x: found.append(generate(*x)) or found[-1])
+    return found
+
+
+def calls(image):
+    return [call for step in image.steps for call in step]
+
+
+def softmax(xp, x):
+    e = xp.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def smoothed(xp, x):
+    for _ in range(4):
+        x = (x[:-2] + x[2:]) / 4 + x[1:-1] / 2
+    return x
+
+
+ONE_KERNEL = {
+    "rows": (softmax, [(301, 1001)]),
+    "epilogue": (lambda xp, x, w, b: xp.maximum(x @ w + b, 0), [(301, 77), (77, 45), (45,)]),
+    "attention": (lambda xp, q, k, v: softmax(xp, q @ k.mT) @ v, [(5, 200, 24)] * 3),
+    "stack": (lambda xp, x: xp.stack([x[:, 1], -x[:, 0], x[:, 2] * 2], axis=1), [(50_001, 3)]),
+    "running_total": (lambda xp, x: xp.cumsum(x, axis=1).min(axis=1), [(1001, 99)]),
+    "stencils": (smoothed, [(1003, 301)]),
+    "stencils_in_a_line": (smoothed, [(300_007,)]),
+}
+
+
+@pytest.mark.parametrize("fn, shapes", ONE_KERNEL.values(), ids=ONE_KERNEL)
+def test_fuses_into_one_vector_kernel_without_temporaries(built, fn, shapes):
+    arrays = [whole_numbers(*shape) for shape in shapes]
+    assert_allclose(lf.compile(lambda *x: fn(lf, *x))(*arrays), fn(np, *arrays), 1e-12, 1e-12)
+    ((text, image),) = built
+    assert (len(calls(image)), image.arena_bytes) == (1, 0)
+    assert " x double>" in text
+
+
+def test_a_write_costs_its_elements_and_not_a_copy(built):
+    @lf.compile
+    def swap(x):
+        x[5], x[7] = x[7] * 1, x[5] * 1
+
+    x = lf.arange(1e6)
+    swap(x)
+    assert x[4:9].tolist() == [4, 7, 6, 5, 8]
+    image = built[-1][1]
+    assert (image.new_outputs, {call.tiles for call in calls(image)}) == ([], {1})
+
+
+def test_the_code_of_an_update_does_not_grow_with_the_list(built):
+    def compiled_for(count):
+        params, grads = (
+            [lf.asarray(whole_numbers(20 + 97 * i)) for i in range(count)] for _ in "pg"
+        )
+        optim.FusedSGD(params, lr=0.5, momentum=0.5).step(grads)
+        text, image = built[-1]
+        assert image.new_outputs == []
+        assert max(map(len, image.steps)) >= count  # all the tensors are in one parallel region
+        return text.count("define ")
+
+    assert compiled_for(5) == compiled_for(60)
+
+
+def test_slices_that_shrink_in_a_loop_share_their_code(built):
+    def eliminate(a):
+        for k in range(len(a) - 1):
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
+
+    matrix = whole_numbers(70, 70) + 400 * np.eye(70)
+    tensor = lf.asarray(matrix)
+    lf.compile(eliminate)(tensor)
+    eliminate(matrix)
+    assert_array_equal(tensor, matrix)
+    assert built[-1][0].count("define ") < 30
+
+
+def test_a_deep_product():
+    a, b = whole_numbers(260, 3001, dtype=np.float32), whole_numbers(3001, 257, dtype=np.float32)
+    assert_array_equal(lf.compile(lambda a, b: a @ b)(a, b), a @ b)
+
+
+def test_a_long_running_sum_is_accurate_and_never_decreases():
+    x = (RNG.random(400_003) ** 30).astype(np.float32)
+    found, exact = np.asarray(lf.compile(lf.cumsum)(x)), np.cumsum(x, dtype=np.float64)
+    assert np.diff(found).min() >= 0
+    assert np.abs(found - exact).max() <= np.abs(np.cumsum(x) - exact).max()
+
+
+@pytest.mark.parametrize(
+    "shape, axis", [((4_000_037,), 0), ((700_001, 3), 0), ((17, 35, 3363), (0, 2))]
+)
+def test_float32_sums_are_as_accurate_as_pairwise_ones(shape, axis):
+    x = np.full(shape, 0.3, np.float32)
+    assert_allclose(lf.compile(lambda x: x.sum(axis))(x), x.sum(axis, np.float64), rtol=5e-7)
