@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from lazyframe.errors import ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives import products, views
 from lazyframe.primitives.arithmetic import conj
-from lazyframe.primitives.base import Host, Tangents
+from lazyframe.primitives.base import Tangents
+from lazyframe.primitives.batching import Batch, Stacked
 from lazyframe.primitives.elementwise import Term, equal
 from lazyframe.primitives.reductions import MAX, reduce, total
 from lazyframe.primitives.sources import Iota
@@ -37,8 +39,12 @@ def transposed(x: Term) -> Term:
     return Term(products.transposed(x.node))
 
 
+def conjugate(x: Term) -> Term:
+    return conj.of(x) if x.dtype.kind == "c" else x
+
+
 def adjoint(x: Term) -> Term:
-    return transposed(conj.of(x) if x.dtype.kind == "c" else x)
+    return transposed(conjugate(x))
 
 
 def hermitian(x: Term) -> Term:
@@ -81,8 +87,12 @@ def quotient(a: Term, b: Term) -> Term:
     return Term(Solve()(a.node, b.node))
 
 
+def identity(a: Term) -> Term:
+    return equal.of(offsets(a), 0).to(a.dtype)
+
+
 def inverse(a: Term) -> Term:
-    return quotient(a, equal.of(offsets(a), 0).to(a.dtype))
+    return quotient(a, identity(a))
 
 
 def _reversed(x: Node, *axes: int) -> Node:
@@ -97,7 +107,7 @@ def solve_lower(a: Term, b: Term) -> Term:
 
 
 @dataclass(frozen=True, slots=True)
-class Solve(Host):
+class Solve(Stacked):
     """The `x` with `a @ x == b`, or NaN. If `is_upper`, `a` is zero below its diagonal."""
 
     is_upper: bool = False
@@ -137,7 +147,7 @@ class Solve(Host):
 
 
 @dataclass(frozen=True, slots=True)
-class Determinant(Host):
+class Determinant(Stacked):
     """The determinant."""
 
     def infer(self, a: Node) -> ArrayType:
@@ -152,7 +162,7 @@ class Determinant(Host):
 
 
 @dataclass(frozen=True, slots=True)
-class Adjugate(Host):
+class Adjugate(Stacked):
     """The determinant times the inverse, which a singular matrix has too."""
 
     def infer(self, a: Node) -> ArrayType:
@@ -191,7 +201,7 @@ def _exponential(a: Array) -> Array:
 
 
 @dataclass(frozen=True, slots=True)
-class Exponential(Host):
+class Exponential(Stacked):
     """The matrix exponential."""
 
     def infer(self, a: Node) -> ArrayType:
@@ -206,7 +216,7 @@ class Exponential(Host):
 
 
 @dataclass(frozen=True, slots=True)
-class ExponentialSlope(Host):
+class ExponentialSlope(Stacked):
     """The derivative of the exponential at `a` along `e`: a block of that of `[[a, e], [0, a]]`."""
 
     def infer(self, a: Node, e: Node) -> ArrayType:
@@ -231,3 +241,6 @@ class ExponentialSlope(Host):
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         return None, self(products.transposed(inputs[0]), cotangent)
+
+    def batch(self, result: Node, *inputs: Batch, **_: Any) -> Node:
+        return self(*(x.full() for x in inputs))
