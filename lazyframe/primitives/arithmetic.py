@@ -35,6 +35,7 @@ from lazyframe.kernel.index import Index
 from lazyframe.kernel.math import complex_arithmetic, division, exact, formats, half
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.primitives.base import Operand, Pointwise
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
 
 
@@ -65,6 +66,9 @@ class Bitcast(Pointwise):
 
     def jvp(self, *_: Any) -> None:
         return None
+
+    def batch(self, result: Node, x: Batch) -> Node:
+        return self(x.node)
 
 
 not_equal = Elementwise(

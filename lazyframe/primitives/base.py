@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from lazyframe.dtypes import DType
 from lazyframe.errors import TraceError
-from lazyframe.graph import Node, Nodes, Op
+from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes, Op
 from lazyframe.kernel.expr import Expr
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.shapes import Shape
+
+if TYPE_CHECKING:
+    from lazyframe.primitives.batching import Batch
 
 # None stands for a zero, so that no work is recorded for it.
 Tangents: TypeAlias = Sequence[Node | None]
@@ -82,6 +85,13 @@ class Primitive(Op):
         """
         raise NotImplementedError(f"{self.name} is not linear")
 
+    def batch(self, result: Node, *inputs: Any, **_: Any) -> Any:
+        """Return `result` for each member of a `Batch` of each input, along a first axis.
+
+        Some input is mapped. For a bundle, return its results.
+        """
+        raise TraceError(f"{self.name} cannot be mapped", remedy="Loop over it with lf.scan.")
+
 
 class Pointwise(Primitive):
     """A primitive whose elements can be computed one by one, inside the loops of any other."""
@@ -132,4 +142,44 @@ class Composite(Primitive):
 
     def expand(self, *inputs: Node) -> Node | Nodes:
         """Record the same computation on other primitives. For a bundle, return its results."""
+        raise NotImplementedError
+
+    def batch(self, result: Node, *inputs: Any, **_: Any) -> Any:
+        """Return None, as here, to have the expansion mapped."""
+        return None
+
+
+class Nested(Primitive):
+    """A bundle that holds graphs or functions. Its rules are told which results are `wanted`.
+
+    They return one value for each of those, and record no work that only the others need.
+    """
+
+    __slots__ = ()
+
+    def infer(self, *inputs: Node, **_: Any) -> ArrayType:
+        return ArrayType((), BUNDLE)
+
+    def needs(self, bundle: Node, wanted: Sequence[int]) -> Iterable[int]:
+        """Return the numbers of the inputs that matter. The others may be given as `Blank`."""
+        return range(len(bundle.inputs))
+
+    def bodies(self) -> Sequence[tuple[Graph, float]]:
+        """Return each graph that it runs, and how many times at most."""
+        return ()
+
+    def expanded(self, inputs: Nodes, wanted: Sequence[int]) -> Sequence[Node]:
+        """Record the same computation on other primitives."""
+        raise NotImplementedError
+
+    def tangents(self, bundle: Node, tangents: Tangents, wanted: Sequence[int]) -> Tangents:
+        """Return the results' tangents."""
+        raise NotImplementedError
+
+    def cotangents(self, inputs: Nodes, given: dict[int, Node], linear: Sequence[bool]) -> Tangents:
+        """Return a cotangent for each linear input, given those of some results."""
+        raise NotImplementedError
+
+    def batched(self, inputs: Sequence[Batch], wanted: Sequence[int]) -> Sequence[Node]:
+        """Return the results, with a first axis unless they are the same for all members."""
         raise NotImplementedError

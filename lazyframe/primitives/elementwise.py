@@ -20,6 +20,7 @@ from lazyframe.kernel.math import complex_arithmetic
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.kernel.values import Value
 from lazyframe.primitives.base import Operand, Pointwise, Tangents
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Shape, broadcast_shapes, contiguous
 
@@ -38,6 +39,9 @@ class Broadcasting(Pointwise):
     def lower(self, at: Index, result: Operand, *operands: Operand, **_: Any) -> Value:
         elements = (x[at.through(contiguous(x.shape).broadcast(result.shape))] for x in operands)
         return self.element(result.dtype, *elements)
+
+    def batch(self, result: Node, *inputs: Batch, **_: Any) -> Node:
+        return self(*(x.aligned(result.ndim) for x in inputs))
 
 
 def _common_shape(inputs: Nodes) -> Shape:

@@ -12,6 +12,7 @@ from lazyframe.dtypes import COMPLEX64, Array, component, promote
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives.arithmetic import conj
 from lazyframe.primitives.base import Host, Tangents
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Term, cast, equal
 from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.views import reshape
@@ -58,3 +59,6 @@ class Fourier(Host):
             return (Fourier("irfft", self.size, self.axis, norm)(spectrum.node),)
         spectrum = Term(Fourier("rfft", self.size, self.axis, norm)(cotangent))
         return ((conj.of(spectrum) * Term(weights)).node,)
+
+    def batch(self, result: Node, x: Batch) -> Node:
+        return Fourier(self.kind, self.size, self.axis + 1, self.norm)(x.node)

@@ -18,10 +18,11 @@ from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Primitive, Tangents
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Term, equal
 from lazyframe.primitives.reductions import SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
-from lazyframe.primitives.views import reshape, zeros
+from lazyframe.primitives.views import in_each, permute, reshape, zeros
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 
@@ -36,6 +37,12 @@ def _picked_shape(window: Layout, offsets: Node) -> Shape:
     if offsets.dtype != INT64 or window.offset:
         raise DTypeError("it needs int64 offsets, and a window that starts at them")
     return offsets.shape + window.shape
+
+
+def _offsets_in_each(offsets: Batch, x: Batch) -> Node:
+    """Return each member's offsets as offsets into the whole batch of `x`."""
+    members = reshape(Iota(x.size)(), (x.size, *(1,) * len(offsets.shape)))
+    return (Term(members) * math.prod(x.shape) + Term(offsets.node)).node
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +69,12 @@ class Gather(Pointwise):
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         x, offsets = inputs
         return Scatter(self.window, SUM)(zeros(*x.type), offsets, cotangent), None
+
+    def batch(self, result: Node, x: Batch, offsets: Batch) -> Node:
+        if offsets.is_mapped:
+            return self(x.node, _offsets_in_each(offsets, x) if x.is_mapped else offsets.node)
+        picked, at = Gather(in_each(self.window, x))(x.node, offsets.node), offsets.node.ndim
+        return permute(picked, [at, *range(at), *range(at + 1, picked.ndim)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,3 +136,9 @@ class Scatter(Patch):
             picked = Term(equal(last, writers)).choose(Term(picked), 0).node
         around = self(cotangent, offsets, literal(0, cotangent.dtype))
         return around if linear[0] else None, None, picked if linear[2] else None
+
+    def batch(self, result: Node, x: Batch, offsets: Batch, value: Batch) -> Node:
+        values = value.aligned(len(offsets.shape + self.window.shape))
+        if offsets.node.shape:
+            return self(x.full(), _offsets_in_each(offsets, x), values)
+        return Scatter(in_each(self.window, x), self.kind)(x.full(), offsets.node, values)

@@ -16,7 +16,8 @@ from lazyframe.dtypes import BOOL, COMPLEX64, Array, component, promote
 from lazyframe.errors import TraceError
 from lazyframe.graph import BUNDLE, ArrayType, Node, Nodes
 from lazyframe.primitives.arithmetic import absolute, less, nonzero
-from lazyframe.primitives.base import Host, Tangents
+from lazyframe.primitives.base import Tangents
+from lazyframe.primitives.batching import Batch, Stacked
 from lazyframe.primitives.elementwise import Term, equal
 from lazyframe.primitives.matrices import (
     Solve,
@@ -38,7 +39,7 @@ from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import slice_axis
 
 
-class Routine(Host):
+class Routine(Stacked):
     """A LAPACK routine with several results, and a last one that says whether it succeeded."""
 
     __slots__ = ()
@@ -82,6 +83,9 @@ class Routine(Host):
         results = [Term(x) for x in self.picked(result)[:-1]]
         found = self.tangents(results, Term(primals[0]), Term(tangents[0]))
         return [*(t.to(x.dtype).node for t, x in zip(found, results, strict=True)), None]
+
+    def batch(self, result: Node, *inputs: Batch, **_: Any) -> list[Node]:
+        return self.picked(Stacked.batch(self, result, *inputs))
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,3 +288,6 @@ class PseudoInverse(Routine):
         left = product(adjoint(da), adjoint(p), p)
         outside = right - product(right, a, p) + left - product(p, product(a, left))
         return [outside - product(p, da, p)]
+
+    def batch(self, result: Node, *inputs: Batch, **_: Any) -> list[Node]:
+        return self.picked(self(*(x.full() for x in inputs)))

@@ -15,6 +15,7 @@ from lazyframe.kernel import values
 from lazyframe.kernel.expr import fold
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import add, cast, multiply
 from lazyframe.primitives.reductions import SUM
 from lazyframe.primitives.views import permute, reshape
@@ -68,6 +69,11 @@ class MatMul(Primitive):
         if linear[0]:
             return self(cotangent, transposed(b)), None
         return None, self(transposed(a), cotangent)
+
+    def batch(self, result: Node, a: Batch, b: Batch) -> Node:
+        if not a.is_mapped and result.ndim == 2 and result.shape[1] == 1:
+            return transposed(matmul(transposed(b.node), transposed(a.node)))  # one tall product
+        return matmul(a.aligned(result.ndim), b.aligned(result.ndim))
 
 
 def transposed(x: Node) -> Node:

@@ -16,6 +16,7 @@ from lazyframe.kernel.expr import Expr, Monoid, fold
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.arithmetic import bitwise_and, bitwise_or, bitwise_xor, maximum, minimum
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
+from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Elementwise, Term, add, cast, equal, multiply
 from lazyframe.primitives.sources import literal
 from lazyframe.primitives.views import (
@@ -118,6 +119,9 @@ class Reduce(Primitive):
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         return (broadcast_to(self._restored(cotangent, inputs[0].shape), inputs[0].shape),)
 
+    def batch(self, result: Node, x: Batch) -> Node:
+        return Reduce(self.kind, tuple(axis + 1 for axis in self.axes))(x.node)
+
     def _restored(self, result: Node, shape: Shape) -> Node:
         return reshape(result, tuple(1 if i in self.axes else n for i, n in enumerate(shape)))
 
@@ -181,6 +185,9 @@ class Accumulate(Primitive):
         return (
             slice_axis(self(slice_axis(cotangent, self.axis, backwards)), self.axis, backwards),
         )
+
+    def batch(self, result: Node, x: Batch) -> Node:
+        return Accumulate(self.kind, self.axis + 1)(x.node)
 
 
 def _combine_duals(op: Elementwise, a: Sequence[Node], b: Sequence[Node]) -> list[Node]:

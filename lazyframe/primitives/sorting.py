@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,15 +12,16 @@ from lazyframe.dtypes import INEXACT, INT64, Array
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives.base import Host, Tangents
+from lazyframe.primitives.batching import Batch, Stacked
 from lazyframe.primitives.elementwise import Term
 from lazyframe.primitives.indexing import Gather
 from lazyframe.primitives.sources import Iota
-from lazyframe.primitives.views import reshape
+from lazyframe.primitives.views import concatenate, reshape, slice_axis
 from lazyframe.shapes import contiguous
 
 
 @dataclass(frozen=True, slots=True)
-class ArgSort(Host):
+class ArgSort(Stacked):
     """The positions that sort each row, with equal elements in their order."""
 
     def infer(self, x: Node) -> ArrayType:
@@ -30,7 +32,7 @@ class ArgSort(Host):
 
 
 @dataclass(frozen=True, slots=True)
-class Sort(Host):
+class Sort(Stacked):
     """Each row in ascending order, with equal elements in their order."""
 
     def infer(self, x: Node) -> ArrayType:
@@ -65,3 +67,17 @@ class SearchSorted(Host):
 
     def reference(self, ordered: Array, values: Array) -> Array:
         return np.searchsorted(ordered, values, self.side)
+
+    def batch(self, result: Node, ordered: Batch, values: Batch) -> Node:
+        if not ordered.is_mapped:
+            return self(ordered.node, values.node)
+        # A value's rank among both, less its rank among the values. Ties keep their order.
+        count = math.prod(values.shape)
+        rows = reshape(values.full(), (values.size, count))
+        if self.side == "left":
+            parts, own = [rows, ordered.node], slice(count)
+        else:
+            parts, own = [ordered.node, rows], slice(ordered.shape[0], None)
+        among_both, among_values = (ArgSort()(ArgSort()(x)) for x in (concatenate(parts, 1), rows))
+        places = Term(slice_axis(among_both, 1, own)) - Term(among_values)
+        return reshape(places.node, (values.size, *values.shape))

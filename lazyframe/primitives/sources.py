@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, position
 from lazyframe.kernel.index import Index
 from lazyframe.primitives.base import Nest, Operand, Pointwise, Primitive, Tangents
+
+if TYPE_CHECKING:
+    from lazyframe.primitives.batching import Batch
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +95,9 @@ class Identity(Pointwise):
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         return (cotangent,)
+
+    def batch(self, result: Node, x: Batch) -> Node:
+        return self(x.node)
 
 
 @dataclass(frozen=True, slots=True)

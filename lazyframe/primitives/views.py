@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from lazyframe.kernel.index import Index, NeedsCut, NotAffine, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
+
+if TYPE_CHECKING:
+    from lazyframe.primitives.batching import Batch
 
 
 def strided(array: Array, layout: Layout) -> Array:
@@ -67,6 +70,9 @@ class View(Pointwise):
 
         return (unview(cotangent, self.layout, inputs[0].shape),)
 
+    def batch(self, result: Node, x: Batch) -> Node:
+        return view(x.node, in_each(self.layout, x))
+
 
 @dataclass(frozen=True, slots=True)
 class Update(Patch):
@@ -101,6 +107,9 @@ class Update(Patch):
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         around = self(cotangent, literal(0, cotangent.dtype)) if linear[0] else None
         return around, view(cotangent, self.layout) if linear[1] else None
+
+    def batch(self, result: Node, x: Batch, value: Batch) -> Node:
+        return Update(in_each(self.layout, x))(x.full(), value.aligned(len(self.layout.shape)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,8 +155,16 @@ class Concatenate(Pointwise):
         pairs = zip(places, linear, strict=True)
         return [slice_axis(cotangent, self.axis, at) if wanted else None for at, wanted in pairs]
 
+    def batch(self, result: Node, *parts: Batch, **_: Any) -> Node:
+        return concatenate([part.full() for part in parts], self.axis + 1)
+
     def _sized(self, shape: Shape, size: int) -> Shape:
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
+
+
+def in_each(layout: Layout, x: Batch) -> Layout:
+    """Return the layout that picks the same elements from each member of a batch."""
+    return Layout((x.size, *layout.shape), (math.prod(x.shape), *layout.strides), layout.offset)
 
 
 def view(x: Node, layout: Layout) -> Node:

@@ -16,7 +16,7 @@ from lazyframe import config
 from lazyframe.backends import Executable, find_backend, interpreter
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
-from lazyframe.primitives.base import Composite, Patch
+from lazyframe.primitives.base import Composite, Nested, Patch
 from lazyframe.primitives.sources import Literal
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
@@ -37,7 +37,7 @@ _forced = config.tier()
 class _Structure:
     """What is known of one shape of pending graph."""
 
-    work_done: int = 0
+    work_done: float = 0
     executable: Executable | None = None
 
 
@@ -46,8 +46,7 @@ _structures: OrderedDict[Hashable, _Structure] = OrderedDict()
 
 def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) -> Sequence[Array]:
     """Compute `steps` from `leaves`. A structure is compiled once it has cost as much as that."""
-    written = (node.inputs[-1] if isinstance(node.op, Patch) else node for node in steps)
-    work = sum(node.size for node in written) + WORK_OF_A_NODE * len(steps)
+    work = _work(steps)
     if _forced != "auto" or work >= LEAST_WORK_TO_TRACK:
         numbers = [node for node in steps if _is_variable_number(node)]
         inputs, body = [*leaves, *numbers], [x for x in steps if not _is_variable_number(x)]
@@ -63,9 +62,18 @@ def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) 
             return structure.executable(
                 *(x.value for x in leaves), *(x.reference() for x in literals)
             )
-    if any(isinstance(node.op, Composite) for node in steps):
+    if any(isinstance(node.op, Composite | Nested) for node in steps):
         return interpreter.compile(_closed(leaves, steps, outputs))(*(x.value for x in leaves))
     return interpreter.run(steps, {node: node.value for node in leaves}, outputs, {})
+
+
+def _work(steps: Sequence[Node]) -> float:
+    work: float = WORK_OF_A_NODE * len(steps)
+    for node in steps:
+        work += (node.inputs[-1] if isinstance(node.op, Patch) else node).size
+        if isinstance(node.op, Nested):
+            work += sum(_work(body.nodes) * times for body, times in node.op.bodies() if times)
+    return work
 
 
 def _is_variable_number(node: Node) -> bool:

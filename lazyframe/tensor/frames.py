@@ -21,6 +21,7 @@ class Frame:
     """
 
     is_tracing = False  # whether this frame or one around it has variables without values
+    is_muted = False  # whether its prints, its checks and its writes to outer tensors are dropped
 
     def read(self, base: Tensor) -> Node:
         """Return the content of a tensor of another frame. It is no view."""
@@ -38,10 +39,18 @@ class Frame:
         runtime.note_array(snapshot.nbytes)
         return constant(snapshot, dtype)
 
+    def random_state(self, state: Tensor) -> Tensor:
+        """Return the tensor that draws advance here, for a generator that has `state`."""
+        return state
+
     def check(self, ok: Node, error: BaseException) -> None:
         """Raise `error` unless the 0-d bool `ok` holds: now, or when the traced code runs."""
         if not runtime.value_of(ok):
             raise error
+
+    def running(self) -> Node | None:
+        """Return a bool that is false where plain code would not have come this far, if any is."""
+        return None
 
 
 PLAIN = Frame()

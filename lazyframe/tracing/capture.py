@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from lazyframe import tree
 from lazyframe.dtypes import INT32
 from lazyframe.errors import ShapeError
-from lazyframe.graph import ArrayType, Graph
+from lazyframe.graph import ArrayType, Graph, Node
 from lazyframe.primitives.arithmetic import not_equal
 from lazyframe.primitives.sources import literal
 from lazyframe.tensor.frames import current
@@ -36,6 +36,11 @@ class Pattern:
         return self.structure.unflatten(
             make(leaf) if isinstance(leaf, ArrayType) else leaf for leaf in self.leaves
         )
+
+    def holding(self, nodes: Iterable[Node]) -> Any:
+        """Return the tree with a new tensor for each of the first `nodes`."""
+        remaining = iter(nodes)
+        return self.filled(lambda _: wrap(next(remaining)))
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.leaves))})"
@@ -113,8 +118,7 @@ def _call(graph: Capture, *args: Any) -> Any:
         write(targets[number], node)
     for number, error in enumerate(graph.errors, 1):
         current.get().check(not_equal(outputs[-1], literal(number, INT32)), error)
-    nodes = iter(outputs)
-    return graph.results.filled(lambda _: wrap(next(nodes)))
+    return graph.results.holding(outputs)
 
 
 def as_function(graph: Graph) -> Callable[..., Any]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ from lazyframe import runtime
 from lazyframe.dtypes import INT32, Array, DType
 from lazyframe.graph import ArrayType, Node, Scope, parameter
 from lazyframe.primitives.effects import Check
-from lazyframe.primitives.elementwise import equal, where
+from lazyframe.primitives.elementwise import equal, multiply, where
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.sources import literal
 from lazyframe.primitives.views import Update, view
@@ -25,6 +26,7 @@ class Transform(Frame):
         self.parent = current.get()
         self.scope = Scope(name, is_abstract=is_abstract)
         self.is_tracing = is_abstract or self.parent.is_tracing
+        self.is_muted = self.parent.is_muted
 
     def __enter__(self) -> Self:
         current.set(self)
@@ -33,6 +35,13 @@ class Transform(Frame):
     def __exit__(self, *_: object) -> None:
         current.set(self.parent)
         self.scope.is_open = False
+
+    def around(self) -> Iterator[Transform]:
+        """Yield the transforms that this one runs in, from the innermost."""
+        frame = self.parent
+        while isinstance(frame, Transform):
+            yield frame
+            frame = frame.parent
 
     def owns(self, base: Tensor) -> bool:
         """Whether a tensor was made in this frame, or in one inside it."""
@@ -59,8 +68,14 @@ class Transform(Frame):
     def take(self, array: Array, dtype: DType) -> Node:
         return self.parent.take(array, dtype)
 
+    def random_state(self, state: Tensor) -> Tensor:
+        return state if self.owns(state) else self.parent.random_state(state)
+
     def check(self, ok: Node, error: BaseException) -> None:
         self.parent.check(ok, error)
+
+    def running(self) -> Node | None:
+        return self.parent.running()
 
 
 @dataclass(slots=True)
@@ -102,16 +117,33 @@ class Recording(Transform):
 
     def write_outer(self, base: Tensor, node: Node) -> None:
         outer = self.outer(base)
-        if self.status:
-            node = written_if(equal(self.status, literal(0, INT32)), node, outer.content)
+        if passed := self.passed():
+            node = written_if(passed, node, outer.content)
         outer.content = node
 
     def check(self, ok: Node, error: BaseException) -> None:
         if not any(scope.is_abstract for scope in ok.scopes):
             Frame.check(self, ok, error)
-            return
+        else:
+            self.defer(ok, error)
+
+    def defer(self, ok: Node, error: BaseException) -> None:
+        """Record a check, for when the trace runs."""
         self.errors.append(error)
         self.status = Check(len(self.errors))(self.status or literal(0, INT32), ok)
+
+    def passed(self) -> Node | None:
+        """Return whether all checks so far have passed, if there are any."""
+        return self.status and equal(self.status, literal(0, INT32))
+
+    def running(self) -> Node | None:
+        return self.passed()
+
+
+def all_of(*conditions: Node | None) -> Node | None:
+    """Return whether some bools all hold. None stands for one that always does."""
+    given = list(filter(None, conditions))
+    return functools.reduce(multiply, given) if given else None
 
 
 def written_if(condition: Node, new: Node, old: Node) -> Node:

@@ -23,6 +23,7 @@ class Differentiation(Transform):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, is_abstract=False)
+        self.is_finished = False  # whether the function has returned, and only rules still run
 
     def variable(self, leaf: Any) -> Node:
         """Return a new variable with the value of a leaf."""
@@ -107,6 +108,7 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
             result = fun(*(fresh.get(i, arg) for i, arg in enumerate(args)), **kwargs)
             value, aux = split_aux(result, has_aux)
             output, build_aux = _scalar(value), frame.exported(aux)
+            frame.is_finished = True
             nodes = transforms.vjp([output], variables, [literal(1, output.dtype)], frame.scope)
         value = wrap(frame.detached(output))
         gradients: Any = structure.unflatten(wrap(frame.detached(node)) for node in nodes)

@@ -6,9 +6,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lazyframe.dtypes import INEXACT
-from lazyframe.graph import BUNDLE, Node, Scope, topological
-from lazyframe.primitives.base import Primitive
+from lazyframe.graph import BUNDLE, Node, Scope
+from lazyframe.primitives.base import Nested, Primitive, Tangents
 from lazyframe.primitives.views import broadcast_to
+from lazyframe.transforms.bodies import live
+
+
+class Linear(Scope):
+    """The scope of tangents that have no values, since their computation is to be transposed."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__("reverse mode", is_abstract=True)
+
+
+def linear_scopes(tangents: Tangents) -> frozenset[Scope]:
+    """Return the scopes that will transpose some tangents. There are none in forward mode."""
+    return frozenset(s for t in tangents if t for s in t.scopes if isinstance(s, Linear))
 
 
 def jvp(
@@ -23,12 +38,16 @@ def jvp(
         return node in tangents or (scope is not None and scope not in node.scopes)
 
     known: dict[Node, Any] = dict(tangents)
-    for node in topological(outputs, is_leaf):
+    for node, picked in live(outputs, is_leaf).items():
         incoming = [known.get(x) for x in node.inputs]
         if is_leaf(node) or not any(incoming):
             continue
         assert isinstance(node.op, Primitive)
-        if node.dtype is BUNDLE:
+        if isinstance(node.op, Nested):
+            wanted = [number for number, pick in picked.items() if pick.dtype in INEXACT]
+            found = node.op.tangents(node, incoming, wanted) if wanted else []
+            known[node] = dict(zip(wanted, found, strict=True))
+        elif node.dtype is BUNDLE:
             known[node] = node.op.jvp(node, node.inputs, incoming)
         elif node.dtype in INEXACT and (tangent := node.op.jvp(node, node.inputs, incoming)):
             known[node] = broadcast_to(tangent, node.shape)

@@ -7,17 +7,18 @@ it only where that ends. Testing the cotangent itself for zero would spoil secon
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from lazyframe.graph import Node, Scope, parameter, topological
-from lazyframe.primitives.base import Primitive
+from lazyframe.primitives.base import Nested, Primitive
 from lazyframe.primitives.elementwise import Broadcasting, Where, add, logical_not, multiply, where
 from lazyframe.primitives.indexing import Scatter
 from lazyframe.primitives.reductions import SUM, unbroadcast
-from lazyframe.primitives.sources import Identity, Literal, literal
+from lazyframe.primitives.sources import Identity, Literal, Pick, literal
 from lazyframe.primitives.views import Update, View, broadcast_to, view, zeros
-from lazyframe.transforms.jvp import jvp
+from lazyframe.transforms.jvp import Linear, jvp
 
 
 class Cotangent(NamedTuple):
@@ -46,20 +47,28 @@ def vjp(
     scope: Scope | None = None,
 ) -> list[Node]:
     """Return the variables' cotangents, given the outputs'. `scope` is as for `jvp`."""
-    linear = Scope("transpose", is_abstract=True)
+    return linearized(outputs, variables, scope)(cotangents)
+
+
+def linearized(
+    outputs: Sequence[Node], variables: Sequence[Node], scope: Scope | None = None
+) -> Callable[[Sequence[Node | None]], list[Node]]:
+    """Return `vjp` as a function of the cotangents, which no longer needs the outputs' history."""
+    linear = Linear()
     seeds = [parameter(*x.type, linear) for x in variables]
     tangents = jvp(outputs, dict(zip(variables, seeds, strict=True)), scope)
-    return transpose(tangents, seeds, cotangents, linear)
+    return lambda cotangents: transpose(tangents, seeds, cotangents, linear)
 
 
 def transpose(
     outputs: Sequence[Node | None],
     inputs: Sequence[Node],
-    cotangents: Sequence[Node],
+    cotangents: Sequence[Node | None],
     scope: Scope,
 ) -> list[Node]:
     """Run backwards a computation that is linear in `inputs`, the parameters of `scope`."""
     sums: dict[Node, Cotangent] = {}
+    bundles: dict[Node, dict[int, Node]] = defaultdict(dict)
 
     def accumulate(node: Node, new: Cotangent) -> None:
         if new.value.shape != node.shape:
@@ -72,14 +81,25 @@ def transpose(
         sums[node] = new
 
     for output, cotangent in zip(outputs, cotangents, strict=True):
-        if output:
+        if output and cotangent:
             accumulate(output, Cotangent(cotangent))
     for node in reversed(topological(list(sums), lambda x: scope not in x.scopes)):
-        if node.inputs and scope in node.scopes and node in sums:
-            linear = [scope in x.scopes for x in node.inputs]
-            for x, part in zip(node.inputs, _pull(node, sums.pop(node), linear), strict=True):
-                if part and scope in x.scopes:
-                    accumulate(x, part)
+        if not node.inputs or scope not in node.scopes or not (node in sums or node in bundles):
+            continue
+        linear = [scope in x.scopes for x in node.inputs]
+        if isinstance(node.op, Pick):
+            given, value = bundles[node.inputs[0]], sums.pop(node).plain()
+            old = given.get(node.op.number)
+            given[node.op.number] = add(old, value) if old else value
+            continue
+        if isinstance(node.op, Nested):
+            found = node.op.cotangents(node.inputs, bundles.pop(node), linear)
+            parts = [Cotangent(value) if value else None for value in found]
+        else:
+            parts = list(_pull(node, sums.pop(node), linear))
+        for x, part in zip(node.inputs, parts, strict=True):
+            if part and scope in x.scopes:
+                accumulate(x, part)
     return [sums[x].plain() if x in sums else zeros(*x.type) for x in inputs]
 
 
