@@ -46,13 +46,13 @@ def run(
             for x in node.inputs:
                 if last_reader[x] is node:
                     values.pop(x, None)
-            if isinstance(op, Patch) and _is_spare(arrays, 0):
+            if node.dtype is BUNDLE:
+                parts = op.run(bodies[op], arrays) if type(op) is Loop else op.reference(*arrays)
+                values[node] = tuple(map(np.asarray, parts))
+                del parts
+            elif isinstance(op, Patch) and _is_spare(arrays, 0):
                 op.patch(*arrays)
                 values[node] = arrays[0]
-            elif isinstance(op, Loop):
-                values[node] = op.run(bodies[op], arrays)
-            elif node.dtype is BUNDLE:
-                values[node] = tuple(map(np.asarray, op.reference(*arrays)))
             else:
                 values[node] = np.asarray(op.reference(*arrays))
             del arrays

@@ -33,6 +33,11 @@ def references(items: Any, key: Any) -> int:
     return sys.getrefcount(items[key]) - 2
 
 
+def reference_counts(items: list[Any]) -> list[int]:
+    """Return `references` for each item of a list."""
+    return [count - 2 for count in map(sys.getrefcount, items)]
+
+
 class _Pool:
     """Blocks by size, in use or not. A block is free when no array refers to it."""
 

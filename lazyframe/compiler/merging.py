@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from lazyframe.compiler.costs import Profile
 from lazyframe.compiler.nests import by_stride, cuts, factors, refined, spread
 from lazyframe.kernel.expr import Expr, Fold, Load, walk
-from lazyframe.kernel.index import Axis
+from lazyframe.kernel.index import Axis, flat
 from lazyframe.kernel.loops import Pass, volume
 
 MOST_INSTRUCTIONS = 600
@@ -40,7 +40,7 @@ def merged(first: Profile, second: Profile) -> Pass | None:
 def _pairings(a: Pass, b: Pass, loops: Sequence[Axis]) -> Iterator[tuple[Sequence[Axis], ...]]:
     """Yield orders of the two passes' loops in which their steps may correspond."""
     yield loops, b.axes
-    for store in a.stores:
+    for store in a.stores if len(loops) + len(b.axes) > 2 else ():
         if (load := next((x for x in b.loads if x.buffer is store.buffer), None)) is not None:
             yield by_stride(loops, store.index), by_stride(b.axes, load.index)
             return
@@ -54,15 +54,17 @@ def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> P
     axes = ours if len(extents) == len(ours) else [Axis(extent) for extent in extents]
     if axes is not ours:
         a = refined(a, spread(ours, axes))
-    b = refined(b, spread(theirs, axes))
-    if a.folds and b.folds and a.reduced != b.reduced:
+    parts = spread(theirs, axes)
+    if a.folds and b.folds and a.reduced != {new for old in b.reduced for new in parts[old]}:
         return None
 
+    places = {old: flat(new) for old, new in parts.items()}
     stored = {(store.buffer, store.index): store.value for store in a.stores}
-    handed = {x: stored.get((x.buffer, x.index)) for x in b.loads if x.buffer in a.writes}
-    known = {load: value for load, value in handed.items() if value is not None and not load.args}
-    if len(known) < len(handed):
+    loads = [x for x in b.loads if x.buffer in a.writes]
+    if any(x.args or (x.buffer, x.index.substituted(places)) not in stored for x in loads):
         return None
+    b = refined(b, parts)
+    known = {x: stored[x.buffer, x.index] for x in b.loads if x.buffer in a.writes}
     if not is_epilogue and a.folds and any(map(_is_total, walk(known.values()))):
         return None
     shared = (x for x in set(a.loads).intersection(b.loads) if len(x.axes) == len(axes))

@@ -8,9 +8,9 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from lazyframe.kernel.expr import Expr, Fold, Load, reindexed, transform, walk
+from lazyframe.kernel.expr import Expr, Fold, Load, reindexed, walk
 from lazyframe.kernel.index import Axis, Index, flat
-from lazyframe.kernel.loops import Pass, is_shifted, volume
+from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
 
 LONGEST_UNROLLED = 4
 MOST_UNROLLED_EXPRS = 256
@@ -129,7 +129,8 @@ def unrolled(each: Pass, axis: Axis) -> Pass:
         if not isinstance(expr, Fold):
             return expr
         (term,) = expr.args
-        terms = [transform([term], functools.partial(reindexed, values=at))[term] for at in steps]
+        alone = Pass((), (Store(each.stores[0].buffer, Index(), term),))
+        terms = [alone.reindexed(at, ()).stores[0].value for at in steps]
         whole = expr.with_args((functools.reduce(expr.monoid.combine, terms),))
         return reindexed(whole, {axis: Index()})
 

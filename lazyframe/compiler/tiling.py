@@ -48,25 +48,30 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
     grid = (*outer, Axis(-(-cut.extent // run.extent)))
     kernel = Kernel([], grid, cut.extent, run.extent, cost=cost)
 
+    halves = [grid[-1], run] if run.extent > 1 else [grid[-1]]
     joins = []
     for each in passes:
-        each = refined(each, spread(each.axes, shared))
-        is_folded = cut in each.reduced
-        if is_folded:
-            each = refined(each, {cut: [grid[-1], run]})
-        if across := [axis for axis in grid if axis in each.reduced]:
-            each, join = _split_folds(each, across)
+        parts = spread(each.axes, shared)
+        folded = {new for old in each.reduced for new in parts[old]}
+        across = [axis for axis in outer if axis in folded]
+        if across and cut not in folded:  # split first, or a short last run would join too much
+            each, join = _split_folds(refined(each, parts), across)
             joins.append(join)
-        if not is_folded:  # only now, or the join would run past the end of a short last run
-            each = refined(each, {cut: [grid[-1], run]})
-        inner = [axis for axis in each.axes[len(grid) :] if axis.extent > 1]
-        each = each.reindexed({run: Index()} if run.extent == 1 else {}, inner)
-        kernel.passes.append(coalesced(each))
+            parts = {cut: [cut]}
+        each = refined(each, {old: _with(new, cut, halves) for old, new in parts.items()})
+        if cut in folded:
+            each, join = _split_folds(each, [*across, grid[-1]])
+            joins.append(join)
+        kernel.passes.append(coalesced(Pass(each.axes[len(grid) :], each.stores, each.ordered)))
     later = {buffer for join in joins for buffer in (*join.reads, *join.writes)}
     shrink(kernel, {x: x.size // volume([*outer, cut]) * run.extent for x in own if x not in later})
     if run.extent > 1:
         kernel.rows = {each.axes[0]: each.axes[0].extent // run.extent for each in kernel.passes}
     return [kernel, *(each for join in joins for each in tile_alone(normalised(join)))]
+
+
+def _with(axes: Sequence[Axis], old: Axis, new: Sequence[Axis]) -> list[Axis]:
+    return [part for axis in axes for part in (new if axis is old else [axis])]
 
 
 def tile_alone(each: Pass) -> list[Kernel]:

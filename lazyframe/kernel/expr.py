@@ -318,14 +318,6 @@ def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> l
     return post_order(roots, lambda x: () if stop and stop(x) else x.args)
 
 
-def transform(roots: Iterable[Expr], change: Callable[[Expr], Expr]) -> dict[Expr, Expr]:
-    """Map each part of the roots to what `change` makes of it once its arguments are changed."""
-    new: dict[Expr, Expr] = {}
-    for expr in walk(roots):
-        new[expr] = change(expr.with_args(tuple(new[arg] for arg in expr.args)))
-    return new
-
-
 def unfolded(expr: Expr) -> Expr:
     """Return a call as the instructions that it stands for, given arguments without calls."""
     if not isinstance(expr, Call):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from lazyframe.shapes import Layout, Shape, contiguous
 
 _serials = itertools.count()
+_coalesced = functools.lru_cache(maxsize=4096)(Layout.coalesced)
 
 
 class Axis:
@@ -82,7 +84,9 @@ class Index(NamedTuple):
 
     def through(self, layout: Layout) -> Index:
         """Return the position of the element of `layout` that is at this place in C order."""
-        layout = layout.coalesced()
+        layout = _coalesced(layout)
+        if layout.strides == (1,):
+            return self.shifted(layout.offset)
         digits = self.unravelled(layout.shape)
         return combine(zip(digits, layout.strides, strict=True), layout.offset)
 

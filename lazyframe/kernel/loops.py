@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, reindexed, transform, walk
+from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, reindexed, walk
 from lazyframe.kernel.index import Axis, Index
 
 
@@ -81,7 +81,9 @@ class Pass:
 
     def changed(self, change: Callable[[Expr], Expr]) -> Pass:
         """Return the pass with each expression replaced by what `change` makes of it."""
-        new = transform((part for store in self.stores for part in store.parts), change)
+        new: dict[Expr, Expr] = {}
+        for expr in self.exprs:
+            new[expr] = change(expr.with_args(tuple([new[arg] for arg in expr.args])))
         stores = (Store(x.buffer, x.index, *(new[part] for part in x.parts)) for x in self.stores)
         return Pass(self.axes, tuple(stores), self.ordered)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from lazyframe.backends import memory
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
-from lazyframe.graph import BUNDLE, Node, topological
+from lazyframe.graph import BUNDLE, Node
+from lazyframe.graph.traversal import post_order
 from lazyframe.runtime import tiers
 
 SMALL_ELEMENTS = 1 << 16
@@ -39,35 +40,40 @@ def value_of(node: Node) -> Array:
 
 def compute(nodes: Iterable[Node]) -> None:
     """Give the nodes their values, computing them together."""
-    roots = [node for node in dict.fromkeys(nodes) if node.value is None]
-    if not roots:
-        return
-    for root in roots:
-        require_concrete(root)
     with tiers.lock:
-        order = pending_order(roots)
-        outputs = list(dict.fromkeys([*roots, *_worth_keeping(order, roots)]))
-        outputs = [node for node in outputs if node.value is None]
-        steps = [node for node in order if node.value is None]
-        leaves = [node for node in order if node.value is not None]
+        roots = dict.fromkeys([node for node in nodes if node.value is None])
+        if not roots:
+            return
+        for root in roots:
+            require_concrete(root)
+        if len(roots) == 1 and tiers.run_if_tiny(root):
+            return
+        steps, leaves = pending(roots)
+        outputs = [*roots, *_worth_keeping(steps, leaves, roots)]
         for node, value in zip(outputs, tiers.run(leaves, steps, outputs), strict=True):
             node.settle(value)
 
 
-def pending_order(roots: Sequence[Node]) -> list[Node]:
-    """Return the pending ancestors of the roots, and the computed nodes that those read."""
-    return topological(roots, lambda node: node.value is not None)
+def pending(roots: Iterable[Node]) -> tuple[list[Node], list[Node]]:
+    """Return the roots' pending ancestors in order, and the computed nodes that those read."""
+    order = post_order(roots, lambda node: node.inputs if node.value is None else ())
+    return [x for x in order if x.value is None], [x for x in order if x.value is not None]
 
 
-def _worth_keeping(order: list[Node], roots: Sequence[Node]) -> list[Node]:
+def _worth_keeping(steps: list[Node], leaves: list[Node], roots: Collection[Node]) -> list[Node]:
     """Return the intermediate results that the program still holds, and so may ask for again.
 
     Without them, a loop that prints a loss at each step would start from its first step each
     time. One that is larger than the data around it is left to fuse, and is recomputed if needed.
     """
-    uses = Counter(id(x) for node in order if node.value is None for x in node.inputs)
-    held = [i for i in range(len(order)) if memory.references(order, i) > uses[id(order[i])]]
-    candidates = [order[i] for i in held if order[i].value is None and order[i].inputs]
-    data = [*roots, *(node for node in order if node.value is not None)]
-    limit = max(SMALL_ELEMENTS, *(node.size for node in data))
-    return [node for node in candidates if node.size <= limit and node.dtype is not BUNDLE]
+    counts = memory.reference_counts(steps)
+    shared = {
+        x: n for x, n in zip(steps, counts, strict=True) if n > 1 and x.inputs and x not in roots
+    }
+    if not shared:
+        return []
+    uses = Counter([x for node in steps for x in node.inputs])
+    limit = max(SMALL_ELEMENTS, *(node.size for node in (*roots, *leaves)))
+    return [
+        x for x, n in shared.items() if n > uses[x] and x.size <= limit and x.dtype is not BUNDLE
+    ]

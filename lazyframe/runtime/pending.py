@@ -50,13 +50,12 @@ def _oldest_unnoted(root: Node) -> int:
 
 
 def _measure(root: Node) -> None:
-    order = evaluation.pending_order([root])
-    arrays = sorted(node.nbytes for node in order if node.value is not None)
+    steps, leaves = evaluation.pending([root])
     # Any evaluation needs a few operands, however large they are.
-    size = sum(arrays[:-4]) + NODE_COST * len(order)
+    size = sum(sorted(node.nbytes for node in leaves)[:-4]) + NODE_COST * (len(steps) + len(leaves))
     if size > LIMIT // 2:
-        del order
+        del steps  # or they would all seem to be held
         evaluation.compute([root])
         return
-    for node in order:
+    for node in steps:
         node.age = max(node.age, _clock - size)

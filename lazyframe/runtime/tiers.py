@@ -5,32 +5,45 @@ The choice depends on sizes and counts and never on the clock, so that runs repe
 
 from __future__ import annotations
 
+import functools
+import math
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
+
+import numpy as np
 
 from lazyframe import config
 from lazyframe.backends import Executable, find_backend, interpreter
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
-from lazyframe.primitives.base import Composite, Nested, Patch
+from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
+from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Literal
+from lazyframe.primitives.views import View
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
-WORK_OF_A_NODE = 1000
+WORK_OF_A_NODE = 2000
+TERMS_OF_A_PRODUCT = 32  # that count as one element
+WEIGHT_OF_A_REPEAT = 8  # what has come twice is likely to come many more times
 LEAST_WORK_TO_TRACK = 30_000
 WORK_OF_COMPILING = 8_000_000
 WORK_OF_COMPILING_A_NODE = 200_000
 MOST_STRUCTURES = 512
+DEEPEST_TINY = 6
+MOST_TINY_ELEMENTS = 1024
 
 # Evaluation forgets the history of nodes, which another thread may be walking.
 lock = threading.RLock()
 os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 _forced = config.tier()
+_EXPANDING = (Composite, Nested)
+_PLAIN = (Pointwise, MatMul, Reduce)
 
 
 @dataclass
@@ -41,44 +54,70 @@ class _Structure:
     executable: Executable | None = None
 
 
-_structures: OrderedDict[Hashable, _Structure] = OrderedDict()
+_structures: dict[Hashable, _Structure] = {}
 
 
 def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) -> Sequence[Array]:
     """Compute `steps` from `leaves`. A structure is compiled once it has cost as much as that."""
     work = _work(steps)
     if _forced != "auto" or work >= LEAST_WORK_TO_TRACK:
-        numbers = [node for node in steps if _is_variable_number(node)]
-        inputs, body = [*leaves, *numbers], [x for x in steps if not _is_variable_number(x)]
+        numbers = [x for x in steps if type(x.op) is Literal and _is_variable(x.op)]
+        inputs, body = [*leaves, *numbers], [*filterfalse(set(numbers).__contains__, steps)]
         structure = _find(inputs, body, outputs)
-        structure.work_done += work
-        cost = WORK_OF_COMPILING + WORK_OF_COMPILING_A_NODE * len(body)
-        is_due = _forced != "auto" or structure.work_done >= cost
-        if not structure.executable and is_due and all(x.dtype is not BUNDLE for x in leaves):
-            backend = find_backend("cpu" if _forced == "auto" else _forced)
-            structure.executable = backend.compile(_closed(inputs, body, outputs))
+        if not structure.executable and all(x.dtype is not BUNDLE for x in leaves):
+            structure.work_done += work * (WEIGHT_OF_A_REPEAT if structure.work_done else 1)
+            cost = WORK_OF_COMPILING + WORK_OF_COMPILING_A_NODE * len(body)
+            if _forced != "auto" or structure.work_done >= cost:
+                backend = find_backend("cpu" if _forced == "auto" else _forced)
+                structure.executable = backend.compile(_closed(inputs, body, outputs))
         if structure.executable:
             literals: list[Any] = [node.op for node in numbers]
-            return structure.executable(
-                *(x.value for x in leaves), *(x.reference() for x in literals)
-            )
-    if any(isinstance(node.op, Composite | Nested) for node in steps):
-        return interpreter.compile(_closed(leaves, steps, outputs))(*(x.value for x in leaves))
+            arrays = [x.value for x in leaves] + [x.reference() for x in literals]
+            return structure.executable(*arrays)
+    for node in steps:
+        if isinstance(node.op, _EXPANDING):
+            return interpreter.compile(_closed(leaves, steps, outputs))(*(x.value for x in leaves))
     return interpreter.run(steps, {node: node.value for node in leaves}, outputs, {})
+
+
+@np.errstate(all="ignore")
+def run_if_tiny(root: Node) -> bool:
+    """Compute a few steps on small arrays without planning, which would cost more than they do."""
+    return _forced == "auto" and bool(root.inputs) and _tiny_value(root, DEEPEST_TINY) is not None
+
+
+def _tiny_value(node: Node, depth: int) -> Array | None:
+    op: Any = node.op
+    if not depth or not isinstance(op, _PLAIN) or math.prod(node.shape) > MOST_TINY_ELEMENTS:
+        return None
+    arrays = []
+    for x in node.inputs:
+        array = x.value if x.value is not None else _tiny_value(x, depth - 1)
+        if array is None or (array.size > MOST_TINY_ELEMENTS and type(op) is not View):
+            return None
+        arrays.append(array)
+    value: Array = op.reference(*arrays)
+    if arrays:
+        node.settle(value := np.array(value, order="C"))
+    return value
 
 
 def _work(steps: Sequence[Node]) -> float:
     work: float = WORK_OF_A_NODE * len(steps)
     for node in steps:
-        work += (node.inputs[-1] if isinstance(node.op, Patch) else node).size
-        if isinstance(node.op, Nested):
-            work += sum(_work(body.nodes) * times for body, times in node.op.bodies() if times)
+        op = node.op
+        work += math.prod((node.inputs[-1] if isinstance(op, Patch) else node).shape)
+        if type(op) is MatMul:
+            work += node.size * node.inputs[0].shape[-1] / TERMS_OF_A_PRODUCT
+        elif isinstance(op, Nested):
+            work += sum(_work(body.nodes) * times for body, times in op.bodies() if times)
     return work
 
 
-def _is_variable_number(node: Node) -> bool:
+@functools.lru_cache(maxsize=256)
+def _is_variable(op: Literal) -> bool:
     """Whether a literal becomes an input. The few that simplify, as exponents do, stay."""
-    return isinstance(node.op, Literal) and node.op.reference().item() not in (-1, 0, 0.5, 1, 2, 3)
+    return op.reference().item() not in (-1, 0, 0.5, 1, 2, 3)
 
 
 def _find(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node]) -> _Structure:
@@ -88,9 +127,9 @@ def _find(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node])
         tuple([(node.op, *map(number, node.inputs)) for node in body]),
         tuple(map(number, outputs)),
     )
-    structure = _structures[key] = _structures.pop(key, _Structure())
+    structure = _structures.setdefault(key, _Structure())
     if len(_structures) > MOST_STRUCTURES:
-        _structures.popitem(last=False)
+        del _structures[next(iter(_structures))]
     return structure
 
 

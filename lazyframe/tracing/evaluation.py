@@ -9,7 +9,7 @@ from lazyframe import runtime, tree
 from lazyframe.dtypes import BOOL
 from lazyframe.primitives.elementwise import cast
 from lazyframe.primitives.reductions import PRODUCT, reduce
-from lazyframe.tensor.frames import current
+from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.storage import located, read
 from lazyframe.tensor.tensor import Tensor
@@ -18,8 +18,12 @@ from lazyframe.tracing.frames import require_alive
 
 def evaluate(*trees: Any) -> Any:
     """Compute the tensors in some trees together, and return the tree (a tuple if several)."""
-    if len(trees) == 1 and type(x := trees[0]) is Tensor and x._node and x._node.value is not None:
-        return x
+    if len(trees) == 1 and type(x := trees[0]) is Tensor and x._node:
+        if x._node.value is not None:
+            return x
+        if not x._node.scopes and current.get() is PLAIN:
+            runtime.compute([x._node])
+            return x
     if not _is_computed(trees):
         bases = (located(leaf).base for leaf in tree.leaves(trees) if isinstance(leaf, Tensor))
         nodes = list(map(read, bases))

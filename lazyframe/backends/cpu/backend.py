@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import gc
+from collections.abc import Iterator, Sequence
 
 from lazyframe.backends import Executable, interpreter
 from lazyframe.backends.cpu import native
@@ -12,6 +14,19 @@ from lazyframe.dtypes import Array
 from lazyframe.graph import DATA, Graph
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes many lasting objects, and the collector's passes over them double its time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def compile(graph: Graph) -> Executable:
     graph = simplify(graph)
     parts = partition(graph)
