@@ -188,6 +188,7 @@ ROWS = [
     # Statistics
     ("quantile nanquantile", lambda f, gaps, axes, method: f(gaps + 0.0, 0.3, axes, method=method)),
     ("quantile nanquantile", lambda f, m, method: f(m, [0, 0.5, 0.7, 1], 0, method=method)),
+    ("quantile", lambda f, real: f(real, [0, 1])),
     ("percentile nanpercentile", lambda f, real, axes, flag: f(real, 35, axes, keepdims=flag)),
     ("average", lambda f, m: (*f(m, 1, m[0] ** 2 + 1, True), f(m, weights=m * m + 1))),
     ("cov corrcoef", lambda f, m, flag: (f(m), f(m, m * m, flag), f(m[0]))),

@@ -179,6 +179,11 @@ def fabs(x: ArrayLike, /) -> Tensor:
     return copysign(x, True)
 
 
+def as_floating(x: ArrayLike) -> Tensor:
+    """Return real numbers in the dtype that NumPy's floating-point functions compute them in."""
+    return wrap(as_node(x, fabs(x).dtype))
+
+
 @ufunc
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Return the larger, ignoring a NaN."""

@@ -8,10 +8,10 @@ from typing import Any
 from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64, INTEGER
 from lazyframe.errors import DTypeError
 from lazyframe.functions.arithmetic import (
+    as_floating,
     clip,
     copysign,
     deliver_pair,
-    fabs,
     imag,
     nextafter,
     real,
@@ -27,10 +27,6 @@ from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["frexp", "ldexp", "modf", "nan_to_num", "spacing"]
-
-
-def _floating(x: ArrayLike) -> Tensor:
-    return as_tensor(x).astype(fabs(x).dtype)
 
 
 def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
@@ -50,7 +46,7 @@ def _split(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def frexp(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return a fraction of magnitude in [0.5, 1), and the power of two that it is scaled by."""
-    x = _floating(x)
+    x = as_floating(x)
     fraction, exponent = _split(x.astype(FLOAT64))
     return deliver_pair(fraction.astype(x.dtype), exponent.astype(INT32), out)
 
@@ -58,7 +54,7 @@ def frexp(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
 @ufunc
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Return `x1 * 2**x2`, rounded once."""
-    x, shift = _floating(x1), as_tensor(x2)
+    x, shift = as_floating(x1), as_tensor(x2)
     if shift.dtype not in INTEGER:
         raise DTypeError(f"ldexp needs an integer exponent, not {shift.dtype}")
     fraction, exponent = _split(x.astype(FLOAT64))
@@ -68,14 +64,14 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 
 def modf(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return the fractional and the whole part, both with the sign of `x`."""
-    x = _floating(x)
+    x = as_floating(x)
     return deliver_pair(copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x), out)
 
 
 @ufunc
 def spacing(x: ArrayLike, /) -> Tensor:
     """Return the step from `x` to the next number away from zero."""
-    start = _floating(x)
+    start = as_floating(x)
     return where(start < 0, nextafter(start, -math.inf), nextafter(start, math.inf)) - start
 
 

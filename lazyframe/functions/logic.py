@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, INEXACT, INT64, INTEGER, SIGNED, UINT8, UINT64
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import absolute, imag, real
+from lazyframe.functions.arithmetic import absolute, imag, real, signbit
 from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
@@ -179,12 +179,12 @@ def isfinite(x: ArrayLike, /) -> Tensor:
 
 def isposinf(x: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Return whether `x` is plus infinity."""
-    return logical_and(isinf(x), greater(x, 0), out)
+    return logical_and(isinf(x), ~signbit(x), out)
 
 
 def isneginf(x: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Return whether `x` is minus infinity."""
-    return logical_and(isinf(x), less(x, 0), out)
+    return logical_and(isinf(x), signbit(x), out)
 
 
 def isreal(x: ArrayLike) -> Tensor:

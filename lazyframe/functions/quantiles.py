@@ -74,8 +74,8 @@ def _quantile(
     rows, shares = _Rows(a, axis, keepdims, skips_nan), as_tensor(q)
     require((shares >= 0) & (shares <= 1), ValueError("a quantile must be between 0 and 1"))
     positions = rows.last * reshape(shares, (1, -1)).astype(FLOAT64)
-    if method in _ROUNDINGS:
-        found = rows.at(_ROUNDINGS[method](positions))
+    if method in _ROUNDINGS or (method == "linear" and shares.dtype not in INEXACT):
+        found = rows.at(_ROUNDINGS.get(method, floor)(positions))
     else:
         dtype = common_dtype([read(rows.rows), operand(q), 1.0])
         below = floor(positions)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-from lazyframe import dtypes
-from lazyframe.dtypes import FLOAT16, FLOAT64, SIGNED
-from lazyframe.functions.arithmetic import imag, real
+from lazyframe.dtypes import FLOAT64, SIGNED
+from lazyframe.functions.arithmetic import as_floating, imag, real
 from lazyframe.functions.folding import require
 from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.primitives import arithmetic, elementary
@@ -199,13 +198,13 @@ def float_power(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
 @ufunc
 def deg2rad(x: ArrayLike, /) -> Tensor:
     """Convert degrees to radians."""
-    return _inexact(x) * (math.pi / 180)
+    return as_floating(x) * (math.pi / 180)
 
 
 @ufunc
 def rad2deg(x: ArrayLike, /) -> Tensor:
     """Convert radians to degrees."""
-    return _inexact(x) * (180 / math.pi)
+    return as_floating(x) * (180 / math.pi)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
@@ -219,11 +218,6 @@ def sinc(x: ArrayLike) -> Tensor:
     y = math.pi * as_tensor(x)
     # The series has the right value and the first three derivatives at zero.
     return wrap(where(read(y == 0), read(1 - y * y / 6), read(sin(y) / y)))
-
-
-def _inexact(x: ArrayLike) -> Tensor:
-    node = as_node(x)
-    return wrap(as_node(node, dtypes.promote((node.dtype, FLOAT16))))
 
 
 pow = power

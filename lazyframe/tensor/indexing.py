@@ -77,11 +77,10 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     if (offset := element_offset(layout, key)) is not None:
         return _element(base, offset)
     items = index_items(key)
-    if (
-        Node in map(type, items)
-        and any(is_mask(x) and not is_known(x) for x in items)
-        and (masked := _masked(tensor, items))
-    ):
+    has_traced_mask = Node in map(type, items) and any(
+        is_mask(x) and not is_known(x) for x in items
+    )
+    if has_traced_mask and (masked := _masked(tensor, items)):
         return _selection(masked)
     place = locate(layout, items)
     if place.offsets is None:
