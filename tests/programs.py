@@ -275,7 +275,7 @@ def shrink_thresholds(patch):
     """Make the compiler treat small arrays as it does large ones, and check each pass's bounds."""
     from lazyframe.backends import disk_cache
     from lazyframe.backends.cpu import families, native
-    from lazyframe.compiler import blocking, fusion, halos, lowering, tiling
+    from lazyframe.compiler import blocking, fusion, halos, lowering, placement, tiling
     from lazyframe.kernel.loops import is_shifted
 
     def checked_tile(profiles, *rest, tile=tiling.tile):
@@ -285,6 +285,8 @@ def shrink_thresholds(patch):
         return tile(profiles, *rest)
 
     patch.setattr(disk_cache, "cached", lambda key, build: build())
+    # The kernels of a step may run in any order, and backwards is the likeliest to show a fault.
+    patch.setattr(placement, "_steps", lambda *x, f=placement._steps: [s[::-1] for s in f(*x)])
     patch.setattr(tiling, "tile", checked_tile)
     patch.setattr(tiling, "SHORTEST_TILED", 0)
     patch.setattr(tiling, "TILE_BYTES", 200)

@@ -50,7 +50,7 @@ def run(
                 parts = op.run(bodies[op], arrays) if type(op) is Loop else op.reference(*arrays)
                 values[node] = tuple(map(np.asarray, parts))
                 del parts
-            elif isinstance(op, Patch) and _is_spare(arrays, 0):
+            elif isinstance(op, Patch) and memory.is_spare(arrays, 0):
                 op.patch(*arrays)
                 values[node] = arrays[0]
             else:
@@ -59,11 +59,6 @@ def run(
     results = [values[node] for node in outputs]
     values.clear()
     for number, node in enumerate(outputs):
-        if node.dtype is not BUNDLE and not _is_spare(results, number):
+        if node.dtype is not BUNDLE and not memory.is_spare(results, number):
             results[number] = memory.copy(results[number])
     return results
-
-
-def _is_spare(arrays: list[Array], number: int) -> bool:
-    """Whether nothing but this list can reach an array's memory."""
-    return not memory.references(arrays, number) and memory.owns_memory(arrays[number])

@@ -103,3 +103,8 @@ def owns_memory(array: Array) -> bool:
     """Whether `array` is C-ordered, writable and no view of another."""
     flags = array.flags
     return flags.c_contiguous and flags.writeable and (flags.owndata or type(array.base) is _Block)
+
+
+def is_spare(arrays: list[Array], number: int) -> bool:
+    """Whether nothing but this list can reach an array's memory."""
+    return not references(arrays, number) and owns_memory(arrays[number])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from lazyframe.compiler.lowering import Lowered, overwrites_its_reads
 from lazyframe.compiler.tiling import tile_alone
@@ -24,7 +24,7 @@ def place(graph: Graph, lowered: Lowered, kernels: Sequence[Kernel], is_body: bo
         homes.pin_outputs(lowered)
     else:
         homes.separate_outputs(graph, lowered)
-    steps = _steps(homes.kernels, homes)
+    steps = _steps(homes, lowered.initial)
     slots = {buffer: number for number, buffer in enumerate(lowered.inputs)}
     new_outputs = [i for i, buffer in enumerate(homes.outputs) if homes[buffer] not in slots]
     slots |= {homes[homes.outputs[i]]: len(slots) + n for n, i in enumerate(new_outputs)}
@@ -118,15 +118,17 @@ def _clobbers(kernel: Kernel, new: Buffer, old: Buffer) -> bool:
     return len(strides) > 1 or not is_inside or any(map(is_shifted, places))
 
 
-def _steps(kernels: Iterable[Kernel], homes: _Homes) -> list[list[Kernel]]:
+def _steps(homes: _Homes, patched: Container[Buffer]) -> list[list[Kernel]]:
     steps: list[list[Kernel]] = []
     read: set[Buffer] = set()
-    written: dict[Buffer, Buffer] = {}  # by home; two kernels write different parts of one buffer
-    for kernel in kernels:
+    written: dict[Buffer, Buffer] = {}  # by home
+    for kernel in homes.kernels:
         reads, writes = {homes[x] for x in kernel.reads}, {homes[x]: x for x in kernel.writes}
         is_alone = not steps or kernel.repeat or steps[-1][0].repeat
-        overwrites = any(
-            home in read or written.get(home, x) is not x for home, x in writes.items()
+        # Two kernels write different parts of a buffer, unless one is the copy under a patch.
+        again = (x for home, x in writes.items() if home in written)
+        overwrites = not read.isdisjoint(writes) or any(
+            x in patched or written[homes[x]] is not x for x in again
         )
         if is_alone or overwrites or not reads.isdisjoint(written):
             steps.append([])

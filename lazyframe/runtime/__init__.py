@@ -2,5 +2,13 @@
 
 from lazyframe.runtime.evaluation import compute, require_concrete, value_of
 from lazyframe.runtime.pending import note_array, note_node
+from lazyframe.runtime.tiers import forget_executables
 
-__all__ = ["compute", "note_array", "note_node", "require_concrete", "value_of"]
+__all__ = [
+    "compute",
+    "forget_executables",
+    "note_array",
+    "note_node",
+    "require_concrete",
+    "value_of",
+]

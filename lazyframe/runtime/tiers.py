@@ -24,6 +24,7 @@ from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Literal
+from lazyframe.transforms.operations import with_kernels
 from lazyframe.primitives.views import View
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
@@ -102,6 +103,12 @@ def _tiny_value(node: Node, depth: int) -> Array | None:
     return value
 
 
+def forget_executables() -> None:
+    """Drop the compiled structures, as when a custom operation has a new kernel."""
+    with lock:
+        _structures.clear()
+
+
 def _work(steps: Sequence[Node]) -> float:
     work: float = WORK_OF_A_NODE * len(steps)
     for node in steps:
@@ -137,4 +144,5 @@ def _closed(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node
     new = {node: parameter(*node.type) for node in inputs}
     for node in body:
         new[node] = node.op(*(new[x] for x in node.inputs))
-    return Graph(tuple(new[x] for x in inputs), tuple(new[x] for x in outputs))
+    graph = Graph(tuple(new[x] for x in inputs), tuple(new[x] for x in outputs))
+    return with_kernels(graph, "cpu")  # whichever tier runs it

@@ -104,8 +104,8 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
         return image._replace(code=jit.assemble(text, target) if text else b"").to_bytes()
 
     image = Image.from_bytes(disk_cache.cached(f"{target}\n{graph}\n{graph.overwrites}", build))
-    symbols = list(set(_symbols(image.steps)))
-    library: Any = jit.load(image.code, symbols) if symbols else {}
+    names = list(set(symbols(image.steps)))
+    library: Any = jit.load(image.code, names) if names else {}
 
     # The driver wants constants after the new arrays, where the program has them before.
     inputs, made = len(graph.inputs) - len(constants), len(image.new_outputs)
@@ -114,7 +114,7 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
 
     has_loop = any(step[0].body is not None for step in image.steps)
     return driver.bind(
-        [_linked(step, library, slots) for step in image.steps],
+        [linked(step, library, slots) for step in image.steps],
         inputs=inputs,
         makers=[makers[number] for number in image.new_outputs],
         constants=constants,
@@ -126,21 +126,21 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
     )
 
 
-def _symbols(steps: list[list[Call]]) -> Iterator[str]:
+def symbols(steps: list[list[Call]]) -> Iterator[str]:
     for call in (call for step in steps for call in step):
-        yield from [call.symbol] if call.body is None else _symbols(call.body)
+        yield from [call.symbol] if call.body is None else symbols(call.body)
 
 
 def _cost(steps: list[list[Call]]) -> float:
     return sum(COST_OF_A_CALL + call.cost for step in steps for call in step)
 
 
-def _linked(step: list[Call], library: jit.Library, slots: Sequence[int]) -> Step | Repetition:
+def linked(step: list[Call], library: jit.Library, slots: Sequence[int]) -> Step | Repetition:
     def row(call: Call) -> tuple[int, ...]:
         return *(x for slot, offset in call.pointers for x in (slots[slot], offset)), *call.sizes
 
     if (body := step[0].body) is not None:
-        steps = [_linked(each, library, range(len(step[0].pointers))) for each in body]
+        steps = [linked(each, library, range(len(step[0].pointers))) for each in body]
         return Repetition(steps, row(step[0]), 1 + int(BETWEEN_POLLS / (1 + _cost(body))))
     launches = tuple(Launch(library[x.symbol], row(x), x.tiles, _grain(x)) for x in step)
     return Step(launches, sum(call.cost for call in step) > SHORTEST_SHARED)
