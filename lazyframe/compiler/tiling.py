@@ -58,7 +58,11 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
             each, join = _split_folds(refined(each, parts), across)
             joins.append(join)
             parts = {cut: [cut]}
-        each = refined(each, {old: _with(new, cut, halves) for old, new in parts.items()})
+        places = {old: flat(new).substituted({cut: flat(halves)}) for old, new in parts.items()}
+        axes = (new for old in each.axes for new in parts.get(old, [old]))
+        each = each.reindexed(
+            places, [x for axis in axes for x in (halves if axis is cut else [axis])]
+        )
         if cut in folded:
             each, join = _split_folds(each, [*across, grid[-1]])
             joins.append(join)
@@ -68,10 +72,6 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
     if run.extent > 1:
         kernel.rows = {each.axes[0]: each.axes[0].extent // run.extent for each in kernel.passes}
     return [kernel, *(each for join in joins for each in tile_alone(normalised(join)))]
-
-
-def _with(axes: Sequence[Axis], old: Axis, new: Sequence[Axis]) -> list[Axis]:
-    return [part for axis in axes for part in (new if axis is old else [axis])]
 
 
 def tile_alone(each: Pass) -> list[Kernel]:

@@ -7,7 +7,7 @@ caller has made the offsets safe: nothing here checks them.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +17,11 @@ from lazyframe.dtypes import COMPLEX, INT64, Array
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel.index import Index, ravel
-from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Primitive, Tangents
+from lazyframe.primitives.arithmetic import nonzero
+from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Term, equal
-from lazyframe.primitives.reductions import SUM, Reduction
+from lazyframe.primitives.reductions import PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
 from lazyframe.primitives.views import in_each, permute, reshape, zeros
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
@@ -119,10 +120,36 @@ class Scatter(Patch):
         nest.store(at, new, shift)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Any:
-        if self.kind not in (None, SUM):
-            return Primitive.jvp(self, result, primals, tangents)
-        base, _, value = tangents
-        return self(base or zeros(*result.type), primals[1], value or literal(0, result.dtype))
+        base, offsets, value = primals
+        moves = tangents[0] or zeros(*result.type), tangents[2] or literal(0, result.dtype)
+        if self.kind in (None, SUM):
+            return self(moves[0], offsets, moves[1])
+
+        def combined(kind: Reduction, pair: Iterable[Term]) -> Term:
+            first, second = pair
+            return Term(Scatter(self.window, kind)(first.node, offsets, second.node))
+
+        def at_both(x: Term) -> list[Term]:
+            return [x, Term(Gather(self.window)(x.node, offsets))]
+
+        xs, dots, dtype = (Term(base), Term(value)), list(map(Term, moves)), result.dtype
+        if self.kind is not PRODUCT:  # those that equal the extreme share it
+            wins = list(map(equal.of, xs, at_both(Term(result))))
+            shares = combined(SUM, map(Term.choose, wins, dots, (0, 0)))
+            return (shares / combined(SUM, (won.to(dtype) for won in wins))).node
+        # The other factors of a zero cannot come from a division. Where a second zero is among
+        # them, it is found as the sum of the zeros, which keeps its own derivative.
+        is_zero = [equal.of(x, 0) for x in xs]
+        counts = at_both(combined(SUM, (zero.to(INT64) for zero in is_zero)))
+        sums = at_both(combined(SUM, map(Term.choose, is_zero, xs, (0, 0))))
+        divisors = list(map(nonzero, xs))
+        rests, wholes = at_both(combined(PRODUCT, divisors)), at_both(Term(result))
+        terms = []
+        for at, x in enumerate(xs):
+            second = equal.of(counts[at], 2).choose(sums[at] - x, 0)
+            beside_zero = rests[at] * equal.of(counts[at], 1).choose(1, second)
+            terms.append(dots[at] * is_zero[at].choose(beside_zero, wholes[at] / divisors[at]))
+        return combined(SUM, terms).node
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         offsets = inputs[1]
