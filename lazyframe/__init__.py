@@ -37,6 +37,7 @@ from lazyframe.tracing.branches import checkpoint as checkpoint
 from lazyframe.tracing.branches import cond as cond
 from lazyframe.tracing.capture import capture as capture
 from lazyframe.tracing.compile import compile as compile
+from lazyframe.tracing.custom_ops import custom_op as custom_op
 from lazyframe.tracing.custom_rules import custom_jvp as custom_jvp
 from lazyframe.tracing.custom_rules import custom_vjp as custom_vjp
 from lazyframe.tracing.evaluation import check as check

@@ -115,7 +115,7 @@ def digamma(x: ArrayLike, /) -> Tensor:
     return _apply(special.polygamma(0), x)
 
 
-def _stirling_error(x: Tensor) -> Tensor:
+def stirling_error(x: Tensor) -> Tensor:
     """Return what Stirling's formula lacks of `gammaln(x)`."""
     direct = gammaln(x) - (x - 0.5) * f.log(x) + x - math.log(math.tau) / 2
     small = 1 / (x * x)
@@ -129,7 +129,7 @@ def betaln(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     less, more, total = _where(a < b, a, b), _where(a < b, b, a), a + b
     # Two large logarithms would cancel, so Stirling's formula gives their difference.
     change = less * (1 - f.log(total)) - (more - 0.5) * f.log1p(less / more)
-    change = change + _stirling_error(more) - _stirling_error(total)
+    change = change + stirling_error(more) - stirling_error(total)
     change = _where((more > 10) & (total > 10), change, gammaln(more) - gammaln(total))
     return (gammaln(less) + _where(more == math.inf, -less * math.inf, change)).astype(dtype)
 
@@ -164,7 +164,7 @@ def _incomplete_gamma(a: ArrayLike, x: ArrayLike, *, upper: bool) -> Tensor:
     is_lower = x < a + 1
     side, shape = _where(is_lower, -1.0, 1.0), _where(is_lower, a + 1, a)
     area = _integral(lambda u: x * f.expm1(side * u) - shape * side * u, abs(shape - x), x)
-    density = f.exp(-_deviance(a, x) - _stirling_error(a)) * f.sqrt(a / math.tau)
+    density = f.exp(-_deviance(a, x) - stirling_error(a)) * f.sqrt(a / math.tau)
     tail = f.minimum(density * _where(is_lower, (1 + x * area) / a, area), 1)
     return _where(is_inside, _where(is_lower ^ upper, tail, 1 - tail), edge).astype(dtype)
 
@@ -198,7 +198,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Tensor:
         (a + 1) * y - b * x,
         (total + 1) * x * y,
     )
-    errors = _stirling_error(total) - _stirling_error(a) - _stirling_error(b)
+    errors = stirling_error(total) - stirling_error(a) - stirling_error(b)
     density = f.exp(errors - _deviance(a, x, total) - _deviance(b, y, total))
     tail = f.minimum(density * f.sqrt(b / total / a / math.tau) * (1 + total * x * area), 1)
     return _where(is_inside, _where(is_lower, tail, 1 - tail), edge).astype(dtype)

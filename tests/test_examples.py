@@ -1,9 +1,13 @@
 """The examples run, from any folder."""
 
+import importlib.util
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -15,3 +19,20 @@ def test_the_digits_are_learnt_with_one_compilation(tmp_path):
     assert losses[-1] < losses[0] / 10
     assert float(re.search(r"images: (\S+)%", output)[1]) >= 96
     assert "compilations: 1\n" in output
+
+
+def test_hamiltonian_monte_carlo_finds_the_moments(tmp_path):
+    can_plot = importlib.util.find_spec("matplotlib") is not None
+    command = [sys.executable, EXAMPLES / "hamiltonian_monte_carlo.py"]
+    output = subprocess.check_output(command + ["--plot=x.png"] * can_plot, cwd=tmp_path, text=True)
+    moments = [float(x) for x in re.findall(r"(?:mean|deviation) ([-.\d]+)", output)]
+    assert moments == pytest.approx([0, 1, 1, 1.5], abs=0.06)
+    assert (tmp_path / "x.png").exists() == can_plot
+
+
+def test_the_custom_op_gives_one_answer_from_its_body_and_its_kernel(tmp_path):
+    command = [sys.executable, EXAMPLES / "custom_op.py"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    has_kernel = shutil.which("cc") is not None
+    assert output.count(": 40.0 [ 0.  8. 24.]") == 1 + has_kernel
+    assert ("host step 1:" in output) == has_kernel

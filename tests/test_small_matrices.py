@@ -86,3 +86,31 @@ def test_the_residual_is_small_though_the_matrix_is_nearly_singular(size):
     a = scipy.linalg.hilbert(size)[::-1]
     b = a.sum(1)
     assert np.abs(a @ np.asarray(lf.compile(lf.linalg.solve)(a, b)) - b).max() < 1e-14
+
+
+@pytest.mark.parametrize("size", [2, 6])
+def test_a_kalman_filter_and_its_gradient_never_leave_the_executable(size):
+    def step(xp, motion, carry, seen):
+        mean, cov = motion @ carry[0], motion @ carry[1] @ motion.T + 0.1 * np.eye(size)
+        spread, miss = cov + np.eye(size), seen - mean
+        gain = xp.linalg.solve(spread, cov).T
+        surprise = miss @ xp.linalg.inv(spread) @ miss + xp.linalg.slogdet(spread)[1]
+        return (mean + gain @ miss, cov - gain @ cov), surprise
+
+    def loss(motion, seen):
+        return lf.scan(lambda *x: step(lf, motion, *x), start, seen)[1].sum()
+
+    def plain(motion):
+        carry, total = start, 0
+        for row in seen:
+            carry, surprise = step(np, motion, carry, row)
+            total += surprise
+        return total
+
+    start = np.zeros(size), np.eye(size)
+    motion, seen = draw((size, size), float) / size, draw((20, size), float)
+    value, slopes = lf.compile(lf.value_and_grad(loss))(motion, seen)
+    assert_allclose(value, plain(motion), rtol=1e-12)
+    rise = (plain(motion * (1 + 1e-6)) - plain(motion * (1 - 1e-6))) / 2e-6
+    assert_allclose((slopes * motion).sum(), rise, rtol=1e-6)
+    assert is_all_native(lf.value_and_grad(loss), motion, seen)

@@ -1,61 +1,66 @@
 """Random numbers. The functions here, initialisation and `Dropout` share one global generator."""
 
-from __future__ import annotations
-
-from typing import Any
-
-from lazyframe.random.generator import Generator, default_rng, initial_state
-from lazyframe.tensor.operands import ArrayLike
-from lazyframe.tensor.tensor import Tensor
+from lazyframe.random.generator import Generator, default_rng
+from lazyframe.random.legacy import RandomState
 
 __all__ = [
-    "Generator", "default_rng", "get_state", "global_generator", "normal", "rand", "randn",
-    "random", "seed", "set_state", "standard_normal", "uniform",
+    "Generator", "RandomState", "beta", "binomial", "bytes", "chisquare", "choice", "default_rng",
+    "dirichlet", "exponential", "f", "gamma", "geometric", "get_state", "global_generator",
+    "gumbel", "hypergeometric", "laplace", "logistic", "lognormal", "logseries", "multinomial",
+    "multivariate_normal", "negative_binomial", "noncentral_chisquare", "noncentral_f", "normal",
+    "pareto", "permutation", "poisson", "power", "rand", "randint", "randn", "random",
+    "random_sample", "ranf", "rayleigh", "sample", "seed", "set_state", "shuffle",
+    "standard_cauchy", "standard_exponential", "standard_gamma", "standard_normal", "standard_t",
+    "triangular", "uniform", "vonmises", "wald", "weibull", "zipf",
 ]  # fmt: skip
 
-global_generator = Generator()
+global_generator = RandomState()
 
-
-def seed(seed: Any = None) -> None:
-    """Start the global generator again from a seed."""
-    set_state(initial_state(seed))
-
-
-def get_state() -> Tensor:
-    """Return a copy of the global generator's state."""
-    return global_generator.state.copy()
-
-
-def set_state(state: ArrayLike) -> None:
-    """Go on from a state that `get_state` gave."""
-    global_generator.state[...] = state
-
-
-def random(size: Any = None) -> Tensor:
-    """Return numbers that are uniform in [0, 1)."""
-    return global_generator.random(size)
-
-
-def rand(*shape: int) -> Tensor:
-    """Return numbers that are uniform in [0, 1)."""
-    return global_generator.random(shape)
-
-
-def uniform(low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None) -> Tensor:
-    """Return numbers that are uniform from `low` up to `high`."""
-    return global_generator.uniform(low, high, size)
-
-
-def standard_normal(size: Any = None) -> Tensor:
-    """Return normal numbers of mean 0 and variance 1."""
-    return global_generator.standard_normal(size)
-
-
-def randn(*shape: int) -> Tensor:
-    """Return normal numbers of mean 0 and variance 1."""
-    return global_generator.standard_normal(shape)
-
-
-def normal(loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
-    """Return normal numbers of mean `loc` and standard deviation `scale`."""
-    return global_generator.normal(loc, scale, size)
+beta = global_generator.beta
+binomial = global_generator.binomial
+bytes = global_generator.bytes
+chisquare = global_generator.chisquare
+choice = global_generator.choice
+dirichlet = global_generator.dirichlet
+exponential = global_generator.exponential
+f = global_generator.f
+gamma = global_generator.gamma
+geometric = global_generator.geometric
+get_state = global_generator.get_state
+gumbel = global_generator.gumbel
+hypergeometric = global_generator.hypergeometric
+laplace = global_generator.laplace
+logistic = global_generator.logistic
+lognormal = global_generator.lognormal
+logseries = global_generator.logseries
+multinomial = global_generator.multinomial
+multivariate_normal = global_generator.multivariate_normal
+negative_binomial = global_generator.negative_binomial
+noncentral_chisquare = global_generator.noncentral_chisquare
+noncentral_f = global_generator.noncentral_f
+normal = global_generator.normal
+pareto = global_generator.pareto
+permutation = global_generator.permutation
+poisson = global_generator.poisson
+power = global_generator.power
+rand = global_generator.rand
+randint = global_generator.randint
+randn = global_generator.randn
+random = global_generator.random
+random_sample = global_generator.random_sample
+rayleigh = global_generator.rayleigh
+seed = global_generator.seed
+set_state = global_generator.set_state
+shuffle = global_generator.shuffle
+standard_cauchy = global_generator.standard_cauchy
+standard_exponential = global_generator.standard_exponential
+standard_gamma = global_generator.standard_gamma
+standard_normal = global_generator.standard_normal
+standard_t = global_generator.standard_t
+triangular = global_generator.triangular
+uniform = global_generator.uniform
+vonmises = global_generator.vonmises
+wald = global_generator.wald
+weibull = global_generator.weibull
+zipf = global_generator.zipf
+ranf = sample = random_sample

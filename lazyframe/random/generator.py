@@ -1,80 +1,112 @@
-"""A counter-based generator. Its state is a tensor, so compiled code advances it like any other."""
+"""The generator: all the distributions, and choosing and shuffling."""
 
 from __future__ import annotations
 
 import math
-import os
-from typing import Any
-
-import numpy as np
+import operator
+from collections.abc import MutableSequence
+from typing import Any, Self
 
 import lazyframe as lf
-from lazyframe.dtypes import FLOATING, UINT64, as_dtype
-from lazyframe.errors import DTypeError
-from lazyframe.primitives.random import threefry
-from lazyframe.shapes import Shape, as_shape
-from lazyframe.tensor.operands import ArrayLike
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.dtypes import FLOATING, INT64
+from lazyframe.errors import ShapeError
+from lazyframe.random.continuous import Continuous, real
+from lazyframe.random.discrete import Discrete
+from lazyframe.random.stream import draw_shape, require
+from lazyframe.shapes import Shape
+from lazyframe.tensor.operands import ArrayLike, deliver, writable
+from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
 
-def initial_state(seed: Any) -> Tensor:
-    """Return the key and the counter that a seed stands for. None takes fresh entropy."""
-    if seed is None:
-        return lf.asarray(np.frombuffer(os.urandom(16), UINT64))
-    if not isinstance(seed, np.random.SeedSequence):
-        seed = np.random.SeedSequence(np.asarray(seed, object).tolist())
-    return lf.asarray(seed.generate_state(2, np.uint64))
+class Generator(Continuous, Discrete):
+    """A stream of random numbers, with the methods of NumPy's `Generator`."""
 
+    def spawn(self, n_children: int) -> list[Self]:
+        """Return new generators whose streams are unrelated to this one's and to each other."""
+        return [self.from_state(state) for state in self.bits((n_children, 2))]
 
-def _shape(size: Any, *parameters: ArrayLike) -> Shape:
-    shapes = [lf.shape(x) for x in parameters]
-    if size is None:
-        return lf.broadcast_shapes(*shapes)
-    if lf.broadcast_shapes(as_shape(size), *shapes) != as_shape(size):
-        raise lf.ShapeError(f"parameters of the shapes {shapes} do not broadcast to size {size}")
-    return as_shape(size)
+    def permutation(self, x: ArrayLike, axis: int = 0) -> Tensor:
+        """Return a tensor's slices along an axis in random order, or the integers up to `x`."""
+        if not lf.ndim(x):
+            return self._orders((max(operator.index(x), 0),))
+        return lf.take(x, self._orders((lf.size(x, axis),)), axis)
 
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put a tensor's slices along an axis, or a list's items, in random order in place."""
+        if isinstance(x, MutableSequence):
+            for place, item in enumerate([x[i] for i in self.permutation(len(x)).tolist()]):
+                x[place] = item
+        elif not (target := writable(x)).ndim:
+            raise TypeError("a tensor without axes cannot be shuffled")
+        else:
+            target[...] = self.permutation(target, axis)
 
-class Generator:
-    """A stream of random numbers. `state` holds its key, and how far it has counted."""
+    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Any = None) -> Tensor:
+        """Return `x` with each line along an axis in an order of its own, or all its elements."""
+        if axis is None:
+            return deliver(read(self.permutation(lf.ravel(x)).reshape(lf.shape(x))), out)
+        orders = lf.moveaxis(self._orders(lf.moveaxis(x, axis, -1).shape), -1, axis)
+        return deliver(read(lf.take_along_axis(x, orders, axis)), out)
 
-    def __init__(self, seed: Any = None) -> None:
-        self.state = initial_state(seed)
-
-    def bits(self, size: Any = None) -> Tensor:
-        """Return uint64 numbers whose bits are all random."""
-        shape = _shape(size)
+    def choice(
+        self,
+        a: ArrayLike,
+        size: Any = None,
+        replace: bool = True,
+        p: ArrayLike = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Tensor:
+        """Return slices of `a` along an axis, or integers below `a`, with probabilities `p`."""
+        total = lf.size(a, axis) if lf.ndim(a) else operator.index(a)
+        shape = draw_shape(size)
         count = math.prod(shape)
-        counters = self.state[1] + lf.arange(count, dtype=UINT64).reshape(shape)
-        bits = wrap(threefry(read(self.state[0]), read(counters)))
-        self.state[1] += count
-        return bits
+        if count and total <= 0:
+            raise ValueError("there is nothing to choose from")
+        if not replace and count > total:
+            raise ValueError(f"cannot choose {count} of {total} without replacement")
+        if not count:
+            places = lf.zeros(0, INT64)
+        elif p is not None:
+            places = self._weighted(_probabilities(p, total), count, replace)
+        else:
+            places = self.integers(total, size=count) if replace else self._distinct(total, count)
+        places = places.reshape(shape).copy()
+        return lf.take(a, places, axis) if lf.ndim(a) else places
 
-    def random(self, size: Any = None, dtype: Any = float) -> Tensor:
-        """Return numbers that are uniform in [0, 1)."""
-        if (dtype := as_dtype(dtype)) not in FLOATING:
-            raise DTypeError(f"random numbers in [0, 1) need a floating dtype, not {dtype}")
-        digits = 1 - round(math.log2(lf.finfo(dtype).eps))
-        whole = (self.bits(size) >> (64 - digits)).astype(lf.int32 if digits < 32 else lf.int64)
-        return whole.astype(dtype) * 2.0**-digits
+    def _orders(self, shape: Shape) -> Tensor:
+        """Return a random permutation along the last axis, by sorting random words."""
+        return lf.argsort(self.bits(shape))
 
-    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None) -> Tensor:
-        """Return numbers that are uniform from `low` up to `high`."""
-        return lf.add(low, lf.subtract(high, low) * self.random(_shape(size, low, high)))
+    def _weighted(self, p: Tensor, count: int, replace: bool) -> Tensor:
+        if replace:
+            ends = lf.cumsum(p)
+            return lf.searchsorted(ends / ends[-1], self.random(count), side="right")
+        require(lf.count_nonzero(p) >= count, "p has fewer entries above zero than are asked for")
+        # Items that arrive after exponential waits, at the rates `p`, come in the order wanted.
+        return lf.argsort(lf.log(self.standard_exponential(len(p))) - lf.log(p))[:count]
 
-    def standard_normal(self, size: Any = None, dtype: Any = float) -> Tensor:
-        """Return normal numbers of mean 0 and variance 1."""
-        wide = lf.promote_types(dtype, lf.float32)
-        # Box and Muller's transform. Small fractions keep all their digits, for the tails' sake.
-        fraction = ((self.bits(size) >> 1).astype(lf.int64).astype(wide) + 0.5) * 2.0**-63
-        angle = self.random(size, dtype=wide) * math.tau
-        return (lf.sqrt(-2 * lf.log(fraction)) * lf.cos(angle)).astype(dtype)
+    def _distinct(self, total: int, count: int) -> Tensor:
+        draws = 2 * count + 100
+        if total < 4 * draws:
+            return self.permutation(total)[:count]
+        # Keep the first of each value. The chance that too few are left is below 1e-80.
+        values = self.integers(total, size=draws)
+        order = lf.argsort(values, stable=True)
+        is_repeat = lf.zeros(draws, bool)
+        is_repeat[order[1:]] = values[order[1:]] == values[order[:-1]]
+        return values[lf.argsort(is_repeat, stable=True)[:count]]
 
-    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
-        """Return normal numbers of mean `loc` and standard deviation `scale`."""
-        lf.check(~lf.less(scale, 0), ValueError("scale must not be negative"))
-        return lf.add(loc, self.standard_normal(_shape(size, loc, scale)) * scale)
+
+def _probabilities(given: ArrayLike, total: int) -> Tensor:
+    p = lf.asarray(given)
+    if p.shape != (total,):
+        raise ShapeError(f"p must be a vector of {total} probabilities, not of shape {p.shape}")
+    tolerance = math.sqrt(lf.finfo(p.dtype if p.dtype in FLOATING else float).eps)
+    require(p >= 0, "p must not be negative or NaN")
+    require(abs(real(p).sum() - 1) <= tolerance, "p must add up to 1")
+    return real(p)
 
 
 def default_rng(seed: Any = None) -> Generator:

@@ -27,12 +27,17 @@ def shared_tensor(array: Array) -> Tensor:
         raise ValueError("this array's memory is unaligned or byte-swapped, and cannot be shared")
     layout = Layout(array.shape, tuple(stride // width for stride in array.strides))
     lowest, highest = layout.span if array.size else (0, -1)
-    forwards = np.flip(array[None], tuple(i for i, s in enumerate(array.strides, 1) if s < 0))
-    bits = forwards.view(f"V{width}")  # `as_strided` knows only NumPy's own dtypes
-    span = np.lib.stride_tricks.as_strided(bits, (highest - lowest + 1,), (width,))
+    span = flat_memory(array, highest - lowest + 1)
     base = object.__new__(Shared)
-    base.array, base._view, base._frame = span.view(array.dtype), None, PLAIN  # type: ignore[misc]
+    base.array, base._view, base._frame = span, None, PLAIN  # type: ignore[misc]
     return view_of(base, layout._replace(offset=-lowest))
+
+
+def flat_memory(array: Array, count: int) -> Array:
+    """Return a view of `count` neighbouring elements, from the lowest address of `array`."""
+    forwards = np.flip(array[None], tuple(i for i, s in enumerate(array.strides, 1) if s < 0))
+    bits = forwards.view(f"V{array.itemsize}")  # `as_strided` knows only NumPy's own dtypes
+    return np.lib.stride_tricks.as_strided(bits, (count,), (array.itemsize,)).view(array.dtype)
 
 
 def shared_array(tensor: Tensor) -> Array:

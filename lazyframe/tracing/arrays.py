@@ -12,6 +12,9 @@ from lazyframe.backends import memory
 from lazyframe.dtypes import Array, as_dtype
 from lazyframe.primitives.views import strided
 from lazyframe.shapes import Layout, contiguous
+from lazyframe.tensor.linked import Shared
+from lazyframe.tensor.sharing import flat_memory
+from lazyframe.tensor.tensor import Tensor
 
 
 class Placement(NamedTuple):
@@ -69,14 +72,35 @@ def store(arrays: Sequence[Array], placements: Sequence[Placement], new: dict[in
             array[...] = strided(new[span], layout)
 
 
-def _is_spannable(array: Array) -> bool:
+def is_entangled(inputs: Sequence[Sequence[Array | Tensor]], written: int) -> bool:
+    """Whether one of the first `written` inputs may lie in the foreign memory of another.
+
+    An input is some arrays that one span holds, or a tensor that is no view.
+    """
+    bounds = []
+    for number, members in enumerate(inputs):
+        for x in members:
+            array = x.array if isinstance(x, Shared) else x
+            if isinstance(array, np.ndarray) and array.size:
+                bounds.append((*byte_bounds(array), number))
+    reaching: list[tuple[int, int]] = []
+    for low, high, number in sorted(bounds):
+        reaching = [(end, other) for end, other in reaching if end > low]
+        if any(other != number and min(other, number) < written for _, other in reaching):
+            return True
+        reaching.append((high, number))
+    return False
+
+
+def is_spannable(array: Array) -> bool:
+    """Whether a layout can describe an array where it lies."""
     fits = not any(stride % array.itemsize for stride in array.strides)
     return fits and array.size > 0 and array.flags.aligned and array.dtype.isnative
 
 
 def _overlapping(arrays: Sequence[Array]) -> list[list[int]]:
-    groups: list[list[int]] = [[n] for n, array in enumerate(arrays) if not _is_spannable(array)]
-    bounds = {n: byte_bounds(array) for n, array in enumerate(arrays) if _is_spannable(array)}
+    groups: list[list[int]] = [[n] for n, array in enumerate(arrays) if not is_spannable(array)]
+    bounds = {n: byte_bounds(array) for n, array in enumerate(arrays) if is_spannable(array)}
     end, dtype = 0, None
     for number in sorted(bounds, key=bounds.__getitem__):
         low, high = bounds[number]
@@ -90,13 +114,10 @@ def _overlapping(arrays: Sequence[Array]) -> list[list[int]]:
 def _span(members: Sequence[Array]) -> tuple[Array, list[Layout]]:
     """Return the memory from the first element of some arrays to the last. The first is lowest."""
     first, width = members[0], members[0].itemsize
-    if len(members) == 1 and (is_direct(first) or not _is_spannable(first)):
+    if len(members) == 1 and (is_direct(first) or not is_spannable(first)):
         return readable(first), [contiguous(first.shape)]
     low, high = byte_bounds(first)[0], max(byte_bounds(array)[1] for array in members)
-    lowest = np.flip(first[None], tuple(i for i, s in enumerate(first.strides, 1) if s < 0))
-    bits = lowest.view(f"V{width}")  # `as_strided` knows only NumPy's own dtypes
-    span = np.lib.stride_tricks.as_strided(bits, ((high - low) // width,), (width,))
-    return span.view(first.dtype), [
+    return flat_memory(first, (high - low) // width), [
         Layout(x.shape, tuple(s // width for s in x.strides), (x.ctypes.data - low) // width)
         for x in members
     ]

@@ -6,19 +6,24 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Set
+import weakref
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import Any, NamedTuple, Protocol, cast, overload
 
-from lazyframe.backends import find_backend
+from lazyframe.backends import Executable, find_backend
 from lazyframe.devices import as_device
+from lazyframe.dtypes import Array
+from lazyframe.errors import TraceError
 from lazyframe.graph import Graph
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tracing.capture import as_function
-from lazyframe.tracing.entry import Entry
+from lazyframe.tracing.entry import Build, Entry, Plain
 from lazyframe.tracing.script import MISS, Script
 from lazyframe.tracing.sources import ARGS, KWARGS, Source
+from lazyframe.tracing.stand_ins import StandIns
 from lazyframe.tracing.trace import Trace
+from lazyframe.transforms.operations import with_kernels
 
 MOST_ENTRIES = 256
 MOST_ENTRIES_TO_COMPARE = 8
@@ -39,6 +44,12 @@ class Compiled(Protocol):
 
     def cache_info(self) -> CacheInfo: ...
 
+    def explain(self, *args: Any, **kwargs: Any) -> str: ...
+
+
+class _Explained(Exception):
+    """Ends a call that was made only to be explained, before it has changed anything."""
+
 
 class Cache:
     """The entries of one function, from the last used to the least."""
@@ -46,11 +57,15 @@ class Cache:
     def __init__(self, fn: Callable[..., Any], backend: str) -> None:
         self.fn = fn
         self.backend = backend
-        self.latest: Callable[..., Any] = lambda args, kwargs: MISS
         self.hits = self.misses = 0
-        self._entries: list[Entry] = []  # replaced and never changed, since threads search it
         self._changing: set[Source] = set()
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy a held one
+        self.clear()
+        _caches.add(self)
+
+    def clear(self) -> None:
+        self.latest: Callable[..., Any] = lambda args, kwargs: MISS
+        self._entries: list[Entry] = []  # replaced and never changed, since threads search it
 
     def info(self) -> CacheInfo:
         """Return the counts of calls that hit and that missed. A miss is a tracing."""
@@ -60,7 +75,7 @@ class Cache:
         entries = self._entries
         if (result := self._search(entries, args, kwargs)) is not MISS:
             return result
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
+        with self._lock():
             # Another thread may have traced meanwhile, with stand-ins that failed these guards.
             if self._entries is not entries and (
                 (result := self._search(self._entries, args, kwargs)) is not MISS
@@ -69,8 +84,47 @@ class Cache:
             self.misses += 1
             self._learn({ARGS: args, KWARGS: kwargs})
             # In a context of its own, the trace's frame ends even if Ctrl-C strikes as it is left.
-            entry, known = copy_context().run(self._trace, args, kwargs, self._changing)
+            entry, known = copy_context().run(self._trace, args, kwargs, self._build, self._plain)
+            if not entry.is_spent:
+                self._put_first(entry)
         return entry.run(args, kwargs, known)
+
+    def explain(self, *args: Any, **kwargs: Any) -> str:
+        """Return a text of a call's kernels, what each fused, its time and the memory plan.
+
+        No tensor is changed, unless the function makes its state in this call.
+        """
+        from lazyframe.backends.cpu.explanation import explain  # which loads the compiler
+
+        if current.get() is not PLAIN:
+            raise TraceError("explain runs the function", remedy="Call it outside the transform.")
+        if self.backend != "cpu":
+            raise NotImplementedError(f"explain does not know the back end {self.backend!r}")
+        texts = []
+
+        def build(graph: Graph) -> Executable:
+            def run(*arrays: Array) -> Sequence[Array]:
+                texts.append(explain(with_kernels(graph, self.backend), arrays))
+                if entry.is_spent:
+                    return self._build(graph)(*arrays)
+                raise _Explained
+
+            return run
+
+        def plain(*_: Any) -> None:
+            texts.append("not compiled: the call writes to memory that it reaches in two ways")
+
+        with self._lock():
+            entry, known = copy_context().run(self._trace, args, kwargs, build, plain)
+        with contextlib.suppress(_Explained):
+            entry.run(args, kwargs, known)
+        return texts[0]
+
+    def _lock(self) -> threading.RLock:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def _build(self, graph: Graph) -> Executable:
+        return find_backend(self.backend).compile(with_kernels(graph, self.backend))
 
     def _search(self, entries: list[Entry], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for entry in entries:
@@ -91,10 +145,21 @@ class Cache:
             if entry.has_stale_copy(call):
                 self._entries = [x for x in self._entries if x is not entry]
 
+    def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        stand_ins = StandIns(args, kwargs)
+        stand_ins.share_arrays()
+        return self.fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+
     def _trace(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], changing: Set[Source] | None
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        build: Build,
+        plain: Plain,
+        *,
+        is_exact: bool = False,
     ) -> tuple[Entry, list[Any]]:
-        trace, script = Trace(args, kwargs, changing), Script()
+        trace, script = Trace(args, kwargs, None if is_exact else self._changing), Script()
         with contextlib.ExitStack() as stack:
             stack.callback(lambda: trace.stand_ins.expire(trace.scope, trace.kept))
             try:
@@ -103,11 +168,17 @@ class Cache:
                 if not trace.has_variables:
                     raise
             else:
-                entry = Entry(trace, script, find_backend(self.backend))
-                if not trace.is_spent:
-                    self._put_first(entry)
-                return entry, list(script.known.values())
-        return self._trace(args, kwargs, None)
+                return Entry(trace, script, build, plain), list(script.known.values())
+        return self._trace(args, kwargs, build, plain, is_exact=True)
+
+
+_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
+def forget_executables() -> None:
+    """Make all compiled functions trace again, as when a custom operation has a new kernel."""
+    for cache in list(_caches):
+        cache.clear()
 
 
 @overload
@@ -139,5 +210,5 @@ def compile(fn_or_graph: Any = None, *, device: object = None, backend: str | No
         cache.hits += 1
         return result
 
-    vars(compiled)["cache_info"] = cache.info
+    vars(compiled).update(cache_info=cache.info, explain=cache.explain)
     return cast(Compiled, compiled)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazyframe import runtime
-from lazyframe.backends import Backend, memory
+from lazyframe.backends import Executable, memory
 from lazyframe.dtypes import Array
 from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
@@ -23,14 +23,20 @@ from lazyframe.tracing.script import Script, listed
 from lazyframe.tracing.sources import Source
 from lazyframe.tracing.trace import Trace, bases_overlap
 
+Build: TypeAlias = Callable[[Graph], Executable]
+Plain: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
 
 class Entry:
-    """`run(args, kwargs)` does what a trace did, or returns `MISS` if the call does not suit it."""
+    """`run(args, kwargs)` does what a trace did, or returns `MISS` if the call does not suit it.
 
-    def __init__(self, trace: Trace, script: Script, backend: Backend) -> None:
+    A call that writes to foreign memory which it also reaches in another way goes to `plain`.
+    """
+
+    def __init__(self, trace: Trace, script: Script, build: Build, plain: Plain) -> None:
         guards = Guards(trace, script)
-        self.graph = _Call(guards).write(backend)
-        self.run = script.function()
+        self.graph = _Call(guards, plain).write(build)
+        self.run, self.is_spent = script.function(), trace.is_spent
         self._hopes, self._math, self._contents = guards.hopes, guards.math, guards.contents
 
     def changes(self, call: dict[Source, Any]) -> set[Source]:
@@ -50,15 +56,17 @@ class Entry:
 class _Call:
     """Writes the body of a script: gather the inputs, run, commit the writes, build the results."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, plain: Plain) -> None:
+        self.plain = plain
         self.guards, self.trace, self.script = guards, guards.trace, guards.script
         self.inputs: dict[Node, str] = {}
         self.outputs: list[Node] = []
         self.overwrites: list[tuple[int, Node]] = []
         self.commits: list[str] = []
         self.late_commits: list[str] = []
+        self.memories: list[tuple[bool, list[str]]] = []  # whether it is written, and its arrays
 
-    def write(self, backend: Backend) -> Graph:
+    def write(self, build: Build) -> Graph:
         trace, script = self.trace, self.script
         results = Results(self.guards)
         made = list(map(self._output, results.nodes))
@@ -72,7 +80,7 @@ class _Call:
 
         require_alive(self.outputs, trace.scope)
         graph = self._graph()
-        call = script.call(backend.compile(graph), *self.inputs.values())
+        call = script.call(build(graph), *self.inputs.values())
         script.do(f"{listed(*(f'r{number}' for number in range(len(self.outputs))))} = {call}")
         # Python looks for Ctrl-C at calls and loops, so it cannot come between these commits.
         script.do(*self.commits, *self.late_commits)
@@ -102,6 +110,7 @@ class _Call:
 
     def _bind_captured_arrays(self) -> None:
         script = self.script
+        self.memories += ((False, [name]) for name in self.guards.captured_arrays())
         for taken in (x for versions in self.trace.taken.values() for x in versions):
             if id(taken) in self.guards.frozen:
                 self.inputs[taken.parameter] = script.constant(taken.snapshot)
@@ -118,6 +127,9 @@ class _Call:
         )
         names = [self.guards.objects[id(array)] for array in given]
         written = {number: x for number, x in enumerate(spans) if x and x.is_written}
+        for number, outer in enumerate(spans):
+            members = [x for x, at in zip(names, placements, strict=True) if at.span == number]
+            self.memories += [(outer.is_written, members)] if outer else []
         if not written and len(spans) == len(given) and all(map(arrays.is_direct, given)):
             for name, array, outer in zip(names, given, spans, strict=True):
                 script.miss_if(f"{name}.strides != {script.constant(array.strides)}")
@@ -159,12 +171,21 @@ class _Call:
         everything = [*outers, *(outer for _, outer in slides)]
         groups = ([bases[id(x)] for x in everything if x.is_written is w] for w in (True, False))
         refuse = f"if {script.call(bases_overlap, *(listed(*x) for x in groups))}: return MISS"
-        if any(outer.is_written for _, outer in slides):
-            script.do(refuse)
+        writes_arrays = any(is_written for is_written, _ in self.memories)
+        self.memories += ((x.is_written, [bases[id(x)]]) for x in everything)
+        refusals = [refuse, self._plain_if_entangled()]
+        if writes_arrays or any(outer.is_written for _, outer in slides):
+            script.do(*refusals)
         if written := [x for x in outers if x.is_written]:
-            self._own([(x, bases[id(x)], nodes[id(x)]) for x in written], refuse)
+            self._own([(x, bases[id(x)], nodes[id(x)]) for x in written], refusals)
 
-    def _own(self, written: list[tuple[Outer, str, str]], refuse_overlap: str) -> None:
+    def _plain_if_entangled(self) -> str:
+        script, memories = self.script, sorted(self.memories, reverse=True)
+        inputs, count = (listed(*names) for _, names in memories), sum(x for x, _ in memories)
+        test = script.call(arrays.is_entangled, listed(*inputs), str(count))
+        return f"if {test}: return {script.call(self.plain, 'args', 'kwargs')}"
+
+    def _own(self, written: list[tuple[Outer, str, str]], refusals: list[str]) -> None:
         """Bind the tensors that are written to arrays that nothing else can read.
 
         That is so if only the tensor and this script refer to the node, and only the node to the
@@ -176,7 +197,7 @@ class _Call:
         bases = [base for _, base, _ in written]
         script.do(
             f"if is_shared := {' or '.join(shared)}:",
-            f"    {refuse_overlap}",
+            *(f"    {line}" for line in refusals),
             f"    {' = '.join(nodes)} = None",
             f"    {listed(*nodes)} = {script.call(_exclusive, *bases)}",
         )

@@ -69,6 +69,13 @@ class Guards:
             return self.objects[id(x)]
         return self.script.constant(x.value if type(x) is Number else x)
 
+    def captured_arrays(self) -> list[str]:
+        """Return the names of the NumPy arrays whose content counts, and that are no arguments."""
+        taken = (x.array for versions in self.trace.taken.values() for x in versions)
+        names = [self.objects.get(id(x)) or self.script.constant(x) for x in taken]
+        is_argument = self.trace.stand_ins.tensor_for
+        return names + [self.names[x] for x in self._computed if is_argument(x.value) is None]
+
     def _classify_arrays(self, taken: list[Taken]) -> None:
         """Find the captured arrays that NumPy may have computed on, whose content counts."""
         computed = set()

@@ -14,6 +14,7 @@ from lazyframe.dtypes import Array, as_dtype
 from lazyframe.graph import Scope, constant, parameter
 from lazyframe.shapes import contiguous
 from lazyframe.tensor.linked import Derived
+from lazyframe.tensor.sharing import shared_tensor
 from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
@@ -73,6 +74,12 @@ class StandIns:
             self._tensors[id(array)] = view_of(self.spans[span], layout)
         for source, array in found.items():
             self._put(source, self._tensors[id(array)])
+
+    def share_arrays(self) -> None:
+        """Replace the NumPy arguments with tensors on their memory, for a call without a trace."""
+        for source, x in self._arguments.items():
+            if isinstance(x, np.ndarray):
+                self._put(source, shared_tensor(x) if arrays.is_spannable(x) else x)
 
     def add_variables(self, changing: Set[Source], ledger: Ledger) -> None:
         """Replace what has changed between calls, and the slices that batches are made of."""

@@ -12,9 +12,10 @@ import numpy as np
 
 from lazyframe import tree
 from lazyframe.backends import memory
-from lazyframe.dtypes import Array, DType
+from lazyframe.dtypes import BOOL, Array, DType
 from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.graph import ArrayType, Node
+from lazyframe.primitives.sources import literal
 from lazyframe.tensor.indexing import Selection
 from lazyframe.tensor.operands import is_known
 from lazyframe.tensor.storage import located, read
@@ -68,6 +69,7 @@ class Trace(Recording):
         self.survivors: list[Tensor] = []
         self.is_spent = False
         self.kept: set[int] = set()
+        self._failure: BaseException | None = None
 
     @property
     def has_variables(self) -> bool:
@@ -85,7 +87,12 @@ class Trace(Recording):
             stand_ins.add_aliases()
             self.watch.start({**stand_ins.call, fixed(fn): fn}, stand_ins.leaves)
             with self, self.watch.running(sys._getframe()):
-                self.result = fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+                try:
+                    self.result = fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+                except BaseException as error:
+                    if error is not self._failure:
+                        raise
+                    self.defer(literal(False, BOOL), error)
             self.watch.generators.require_unused()
             self._require_separate_slides()
             self._note_changes()
@@ -94,6 +101,14 @@ class Trace(Recording):
                 for place in self.watch.changed():
                     place.assign(place.value)
             stand_ins.restore()
+
+    def check(self, ok: Node, error: BaseException) -> None:
+        """One that is known to fail raises now. Unless it is caught, the trace ends with it."""
+        try:
+            super().check(ok, error)
+        except BaseException as raised:
+            self._failure = error if raised is error else None
+            raise
 
     def take(self, array: Array, dtype: DType) -> Node:
         if (argument := self.stand_ins.tensor_for(array)) is not None:

@@ -27,7 +27,7 @@ from lazyframe.transforms.small_matrices import looped, unrolled
 
 LARGEST = 16
 LARGEST_UNROLLED = 4
-# Each step of a loop sweeps the whole stack. Beyond the cache, that beats LAPACK only for few steps.
+# Each step of a loop sweeps the whole stack. Past the cache, that beats LAPACK only for few steps.
 MOST_CACHED = 1 << 16  # elements
 MOST_UNCACHED_STEPS = 6
 _OPS = (Solve, CheckedSolve, Cholesky, Determinant, SignedLogDeterminant, Adjugate)
