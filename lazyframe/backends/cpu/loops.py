@@ -51,6 +51,8 @@ class Loops:
         if depth == len(each.parallel):
             if each.folds:
                 self._write_folds(depth)
+            else:
+                self.values.prefetch()
             self.values.store(self.outer_stores)
             return
 
@@ -182,6 +184,7 @@ class Loops:
         lanes = values.scope_of(plan.lanes)
         turns = values.scope_of(plan.jam).count if plan.jam in plan.each.reduced else 1
         totals = list(totals)
+        values.prefetch()
         for turn in range(turns):
             for number, (fold, copy) in enumerate(self.totals):
                 new = self._added(fold, totals[number], copy + turn, width)

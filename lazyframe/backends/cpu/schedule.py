@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.compiler.nests import as_product
@@ -13,9 +14,19 @@ from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, volume
 
 LONGEST_SHUFFLED_STRIDE = 4
 LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger block
+LEAST_PREFETCHED = 4 << 20  # bytes
+PREFETCH_BYTES = 1024  # ahead of a single pass; several passes fetch the next tile
+FARTHEST_PREFETCH = 64 << 10
 MOST_STAGED_BYTES = 1 << 20
 MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
 SHORTEST_UNROLLED = 1000  # nanoseconds
+
+
+class Prefetch(NamedTuple):
+    """Ask at each step for what an access will need `ahead` elements later."""
+
+    access: Load | Store
+    ahead: int
 
 
 @dataclass
@@ -31,6 +42,7 @@ class Schedule:
     jam: Axis | None = None
     copies: int = 1
     block: int = 16  # terms that a sum adds one by one, before it starts a new part
+    prefetches: list[Prefetch] = field(default_factory=list)
     is_lasting: bool = False  # it fills scratch that serves all the runs of the kernel's rows
 
 
@@ -51,7 +63,27 @@ def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Sched
                 schedules[-1].is_lasting = scheduler.is_lasting(old)
                 chosen.each = _with_load(chosen.each, old, new)
         schedules.append(chosen)
+    _add_prefetches(kernel, schedules)
     return schedules, scratch
+
+
+def _add_prefetches(kernel: Kernel, schedules: list[Schedule]) -> None:
+    """Fetch each large stream early, in the pass over it that has the most work to hide that."""
+    done = set(kernel.scratch)
+    for plan in sorted(
+        schedules, key=lambda x: -x.each.size * sum(map(instructions, x.each.exprs))
+    ):
+        if not kernel.grid or not plan.lanes or plan.jam:
+            continue
+        is_in_order = len(schedules) == 1 and plan.lanes is plan.loops[-1]
+        for access in reversed(plan.each.accesses):
+            buffer, index, width = access.buffer, access.index, access.buffer.dtype.itemsize
+            ahead = PREFETCH_BYTES // width if is_in_order else index.stride(kernel.grid[-1])
+            is_stream = index.axes.issuperset(plan.loops) and index.stride(plan.lanes) == 1
+            is_worth_it = buffer.nbytes >= LEAST_PREFETCHED and ahead * width <= FARTHEST_PREFETCH
+            if is_stream and is_worth_it and buffer not in done and not is_shifted(access):
+                done.add(buffer)
+                plan.prefetches.append(Prefetch(access, ahead))
 
 
 @dataclass

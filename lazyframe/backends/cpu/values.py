@@ -232,6 +232,14 @@ class Values:
         buffer, index = access.buffer, access.index
         return buffer, Index(index.terms), self.around.pointer(buffer, index)[0]
 
+    def prefetch(self) -> None:
+        """Write the pass's prefetches into its innermost loop."""
+        for access, ahead in self.plan.prefetches:
+            memory = Memory(self.code, access.buffer.dtype)
+            pointer = self.pointer(access.buffer, access.index)
+            for line in range(0, self.scope_of(self.plan.lanes).count, 64 // memory.dtype.itemsize):
+                memory.prefetch(memory.at(pointer, ahead + line))
+
     def store(self, stores: Sequence[Store]) -> None:
         """Compute all the values of some stores in the innermost open loop, then write them."""
         lanes, copies = self.scope_of(self.plan.lanes), self.scope_of(self.plan.jam).count

@@ -144,6 +144,11 @@ class Memory(Vectors):
         parts = [self.concatenate(rows[i : i + each], run) for i in range(0, width, each)]
         return self.unzip(parts, width)[:count]
 
+    def prefetch(self, pointer: str) -> None:
+        """Ask for a cache line. The address need not be valid."""
+        self.code.define("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.code.line(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+
     def load_masked(self, pointer: str, width: int, mask: str) -> str:
         return self._masked("load", f"ptr {self._aligned} {pointer}", width, mask)
 
