@@ -36,3 +36,19 @@ def test_the_custom_op_gives_one_answer_from_its_body_and_its_kernel(tmp_path):
     has_kernel = shutil.which("cc") is not None
     assert output.count(": 40.0 [ 0.  8. 24.]") == 1 + has_kernel
     assert ("host step 1:" in output) == has_kernel
+
+
+def test_the_rates_of_the_differential_equation_are_recovered(tmp_path):
+    command = [sys.executable, EXAMPLES / "fit_ode.py"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    rates = [float(x) for x in re.findall(r"fitted ([.\d]+)", output)]
+    assert rates == pytest.approx([0.42, 0.11], rel=0.02)
+
+
+def test_scipy_hangs_the_chain_as_a_catenary(tmp_path):
+    command = [sys.executable, EXAMPLES / "minimize_with_scipy.py"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    # A rigid chain of this length and span sags by 0.503, and this one stretches a little.
+    sags = [float(x) for x in re.findall(r"sag ([.\d]+)", output)]
+    assert sags == pytest.approx([0.503, 0.503], abs=0.005)
+    assert "compilations: 1\n" in output

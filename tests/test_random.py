@@ -271,3 +271,17 @@ def test_a_python_loop_keeps_its_stream_when_its_draws_get_compiled():
 def test_a_bad_traced_parameter_raises_and_does_not_hang(name, bad):
     with pytest.raises(ValueError, match="must"):
         lf.compile(getattr(rng(), name))(np.full(1000, float(bad)))
+
+
+def test_a_long_permutation_is_one_without_order():
+    order = np.asarray(rng().permutation(50_000))
+    assert_array_equal(np.sort(order), np.arange(50_000))
+    assert stats.kendalltau(order, np.arange(50_000)).pvalue > LEAST_P
+
+
+@pytest.mark.parametrize("name", ["vonmises", "noncentral_chisquare"])
+def test_a_missing_derivative_is_refused(name):
+    draw = getattr(rng(), name)
+    assert lf.grad(draw)(2.0, 1.0) > 0
+    with pytest.raises(lf.TraceError, match="kappa or nonc"):
+        lf.grad(draw, 1)(2.0, 1.0)

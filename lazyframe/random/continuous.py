@@ -8,7 +8,7 @@ from typing import Any
 
 import lazyframe as lf
 from lazyframe.dtypes import FLOAT64
-from lazyframe.errors import ShapeError
+from lazyframe.errors import ShapeError, TraceError
 from lazyframe.random.counts import poisson
 from lazyframe.random.gammas import gamma, log_gamma
 from lazyframe.random.recurring import recurring
@@ -47,8 +47,8 @@ class Continuous(Stream):
     @recurring
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return normal numbers of mean `loc` and standard deviation `scale`."""
-        scale = not_negative(scale, "scale")
-        return real(loc) + scale * self.standard_normal(draw_shape(size, loc, scale))
+        width = not_negative(scale, "scale")
+        return real(loc) + width * self.standard_normal(draw_shape(size, loc, scale))
 
     @recurring
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Any = None) -> Tensor:
@@ -69,20 +69,20 @@ class Continuous(Stream):
     @recurring
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return numbers of the logistic distribution."""
-        scale, fraction = not_negative(scale, "scale"), self._open(draw_shape(size, loc, scale))
-        return real(loc) + scale * lf.log(fraction / (1 - fraction))
+        width, fraction = not_negative(scale, "scale"), self._open(draw_shape(size, loc, scale))
+        return real(loc) + width * lf.log(fraction / (1 - fraction))
 
     @recurring
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return numbers of Gumbel's distribution of maxima."""
-        scale = not_negative(scale, "scale")
-        return real(loc) - scale * lf.log(self.standard_exponential(draw_shape(size, loc, scale)))
+        width = not_negative(scale, "scale")
+        return real(loc) - width * lf.log(self.standard_exponential(draw_shape(size, loc, scale)))
 
     @recurring
     def rayleigh(self, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return the lengths of normal vectors in a plane."""
-        scale = not_negative(scale, "scale")
-        return scale * lf.sqrt(2 * self.standard_exponential(draw_shape(size, scale)))
+        width = not_negative(scale, "scale")
+        return width * lf.sqrt(2 * self.standard_exponential(draw_shape(size, scale)))
 
     @recurring
     def weibull(self, a: ArrayLike, size: Any = None) -> Tensor:
@@ -125,12 +125,12 @@ class Continuous(Stream):
         # Michael, Schucany and Haas choose between two roots, whose product is the mean's square.
         excess = mean * self.standard_normal(shape) ** 2 / (2 * scale)
         ratio = 1 + excess + lf.sqrt(excess * (excess + 2))
-        return mean * lf.where(self.random(shape) * (1 + ratio) < 1, ratio, 1 / ratio)
+        return real(mean) * lf.where(self.random(shape) * (1 + ratio) < 1, ratio, 1 / ratio)
 
     @recurring
     def vonmises(self, mu: ArrayLike, kappa: ArrayLike, size: Any = None) -> Tensor:
         """Return angles in [-pi, pi] about `mu`. There is no derivative in `kappa`."""
-        kappa = not_negative(kappa, "kappa")
+        kappa = _without_derivative(not_negative(kappa, "kappa"))
         turn = self._signed(sample(self, draw_shape(size, mu, kappa), _propose_angle, kappa))
         angle = real(mu) + turn
         return angle - math.tau * lf.rint(angle / math.tau)
@@ -146,8 +146,8 @@ class Continuous(Stream):
     @recurring
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Any = None) -> Tensor:
         """Return gamma numbers of mean `shape * scale`."""
-        scale = not_negative(scale, "scale")
-        return scale * self.standard_gamma(shape, draw_shape(size, shape, scale))
+        width = not_negative(scale, "scale")
+        return width * self.standard_gamma(shape, draw_shape(size, shape, scale))
 
     @recurring
     def beta(self, a: ArrayLike, b: ArrayLike, size: Any = None) -> Tensor:
@@ -163,7 +163,7 @@ class Continuous(Stream):
     @recurring
     def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Any = None) -> Tensor:
         """Return such sums for means whose squares add up to `nonc`, which has no derivative."""
-        df, nonc = positive(df, "df"), not_negative(nonc, "nonc")
+        df, nonc = positive(df, "df"), _without_derivative(not_negative(nonc, "nonc"))
         shape = draw_shape(size, df, nonc)
         extra = lf.where(nonc < math.inf, poisson(self, nonc / 2, shape), nonc)
         return 2 * gamma(self, df / 2 + extra, shape)
@@ -181,7 +181,7 @@ class Continuous(Stream):
     ) -> Tensor:
         """Return such ratios with a noncentral numerator."""
         dfnum, shape = positive(dfnum, "dfnum"), draw_shape(size, dfnum, dfden, nonc)
-        above = self.noncentral_chisquare(dfnum, nonc, shape) / dfnum
+        above = self.noncentral_chisquare(dfnum, nonc, shape) / real(dfnum)
         return above / self._variance(positive(dfden, "dfden"), shape)
 
     @recurring
@@ -216,8 +216,9 @@ class Continuous(Stream):
             raise ValueError(
                 f"check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}"
             )
-        factor = lf.linalg.cholesky(cov) if method == "cholesky" else _root(cov, check_valid, tol)
-        return mean + self.standard_normal(vector_shape(size, mean)) @ factor.T
+        root: Tensor
+        root = lf.linalg.cholesky(cov) if method == "cholesky" else _root(cov, check_valid, tol)
+        return self.standard_normal(vector_shape(size, mean)) @ root.T + real(mean)
 
     def _signed(self, x: Tensor) -> Tensor:
         return lf.where(self.bits(x.shape) & 1, x, -x)
@@ -231,6 +232,17 @@ def vector_shape(size: Any, vectors: Tensor, *parameters: ArrayLike) -> Shape:
     if not vectors.ndim or not vectors.shape[-1]:
         raise ShapeError(f"a parameter of shape {vectors.shape} holds no vectors")
     return *draw_shape(size, vectors[..., 0], *parameters), vectors.shape[-1]
+
+
+@lf.custom_jvp
+def _without_derivative(parameter: Tensor) -> Tensor:
+    return parameter
+
+
+@_without_derivative.defjvp
+def _refuse_derivative(*_: Any) -> None:
+    problem = "a random draw has no derivative in kappa or nonc"
+    raise TraceError(problem, remedy="Pass the parameter through lf.stop_gradient.")
 
 
 def _root(cov: Tensor, check_valid: str, tol: float) -> Tensor:

@@ -141,7 +141,7 @@ def _propose_rank(rng: Stream, shape: Shape, power: Tensor) -> tuple[Tensor, Ten
     reach = -lf.expm1(-power * lf.log(LARGEST_COUNT))
     rank = lf.floor(lf.exp(-lf.log1p(-reach * rng.random(shape)) / power))
 
-    def excess(k: ArrayLike) -> Tensor:
+    def excess(k: Tensor) -> Tensor:
         return -k * lf.expm1(-power * lf.log1p(1 / k))
 
-    return rank, rng.random(shape) * excess(rank) > excess(1.0)
+    return rank, rng.random(shape) * excess(rank) > excess(lf.ones(()))

@@ -8,7 +8,7 @@ from collections.abc import MutableSequence
 from typing import Any, Self
 
 import lazyframe as lf
-from lazyframe.dtypes import FLOATING, INT64
+from lazyframe.dtypes import FLOATING, INT64, UINT64
 from lazyframe.errors import ShapeError
 from lazyframe.random.continuous import Continuous, real
 from lazyframe.random.discrete import Discrete
@@ -17,6 +17,8 @@ from lazyframe.shapes import Shape
 from lazyframe.tensor.operands import ArrayLike, deliver, writable
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
+
+MOST_BITS_OF_ONE_SORT = 12
 
 
 class Generator(Continuous, Discrete):
@@ -76,8 +78,18 @@ class Generator(Continuous, Discrete):
         return lf.take(a, places, axis) if lf.ndim(a) else places
 
     def _orders(self, shape: Shape) -> Tensor:
-        """Return a random permutation along the last axis, by sorting random words."""
-        return lf.argsort(self.bits(shape))
+        """Return a random permutation along the last axis."""
+        width = shape[-1].bit_length()
+
+        def order() -> Tensor:
+            # Words that end in their own positions sort much faster than `argsort` would.
+            words = self.bits(shape) << width | lf.arange(shape[-1], dtype=UINT64)
+            return (lf.sort(words) & (1 << width) - 1).astype(INT64)
+
+        # Ties keep their order. Where some could occur, a second permutation hides them.
+        return (
+            order() if width <= MOST_BITS_OF_ONE_SORT else lf.take_along_axis(order(), order(), -1)
+        )
 
     def _weighted(self, p: Tensor, count: int, replace: bool) -> Tensor:
         if replace:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,7 +12,7 @@ from lazyframe.backends import Executable, memory
 from lazyframe.dtypes import Array
 from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
-from lazyframe.tensor.storage import exclusive_array, located, read, write
+from lazyframe.tensor.storage import located, read, write
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
 from lazyframe.tracing.frames import Outer, require_alive
@@ -21,6 +20,7 @@ from lazyframe.tracing.guards import Guards
 from lazyframe.tracing.results import Results
 from lazyframe.tracing.script import Script, listed
 from lazyframe.tracing.sources import Source
+from lazyframe.tracing.tensors import Tensors
 from lazyframe.tracing.trace import Trace, bases_overlap
 
 Build: TypeAlias = Callable[[Graph], Executable]
@@ -60,10 +60,12 @@ class _Call:
         self.plain = plain
         self.guards, self.trace, self.script = guards, guards.trace, guards.script
         self.inputs: dict[Node, str] = {}
+        self.last_inputs: list[Node] = []
         self.outputs: list[Node] = []
+        self.bases: dict[bool, list[str]] = {True: [], False: []}  # by whether they are written
+        self.demands: list[str] = []  # lines that may raise, once the call is known to suit
         self.overwrites: list[tuple[int, Node]] = []
         self.commits: list[str] = []
-        self.late_commits: list[str] = []
         self.memories: list[tuple[bool, list[str]]] = []  # whether it is written, and its arrays
 
     def write(self, build: Build) -> Graph:
@@ -75,15 +77,15 @@ class _Call:
         self._bind_captured_arrays()
         self._bind_arrays([tensors.pop(id(span), None) for span in trace.stand_ins.spans])
         slides = [(view, tensors.pop(id(base), None)) for view, base in trace.stand_ins.slides]
-        self._bind_tensors(list(tensors.values()), [(view, x) for view, x in slides if x])
+        self._bind_slides([(view, x) for view, x in slides if x])
+        taken = self._bind_tensors(list(tensors.values()))
         status = trace.status and self._output(trace.status)
 
         require_alive(self.outputs, trace.scope)
         graph = self._graph()
-        call = script.call(build(graph), *self.inputs.values())
-        script.do(f"{listed(*(f'r{number}' for number in range(len(self.outputs))))} = {call}")
-        # Python looks for Ctrl-C at calls and loops, so it cannot come between these commits.
-        script.do(*self.commits, *self.late_commits)
+        script.do(*self.demands)
+        script.do(f"results = {script.call(build(graph), *self.inputs.values(), *taken)}")
+        script.do(*self.commits)
         if (nbytes := sum(node.nbytes for node in results.nodes)) >= memory.SMALLEST_POOLED:
             script.do(script.call(runtime.note_array, script.constant(nbytes)))
         results.adopt(made)
@@ -95,12 +97,13 @@ class _Call:
 
     def _output(self, node: Node) -> str:
         self.outputs.append(node)
-        return f"r{len(self.outputs) - 1}"
+        return f"results[{len(self.outputs) - 1}]"
 
     def _graph(self) -> Graph:
-        number = {node: i for i, node in enumerate(self.inputs)}
+        inputs = (*self.inputs, *self.last_inputs)
+        number = {node: i for i, node in enumerate(inputs)}
         overwrites = tuple((output, number[node]) for output, node in self.overwrites)
-        return Graph(tuple(self.inputs), tuple(self.outputs), overwrites)
+        return Graph(inputs, tuple(self.outputs), overwrites)
 
     def _bind_numbers(self) -> None:
         script = self.script
@@ -145,81 +148,70 @@ class _Call:
                 self.inputs[outer.parameter] = f"{pair}[0][{number}]"
         if written:
             arguments = listed(*names), script.constant(placements)
-            script.do(script.call(arrays.require_writable, *arguments, script.constant([*written])))
+            numbers = script.constant([*written])
+            self.demands.append(script.call(arrays.require_writable, *arguments, numbers))
             new = ", ".join(f"{number}: {self._output(x.content)}" for number, x in written.items())
-            self.late_commits.append(script.call(arrays.store, *arguments, f"{{{new}}}"))
+            self.commits.append(script.call(arrays.store, *arguments, f"{{{new}}}"))
 
-    def _bind_tensors(self, outers: list[Outer], slides: list[tuple[Tensor, Outer]]) -> None:
-        script, guards = self.script, self.guards
-        bases = {id(x): guards.base(x.base) for x in outers}
-        nodes = {id(x): guards.node(x.base) for x in outers}
-        read_only = [x for x in outers if not x.is_written]
-        values = [script.let(f"{nodes[id(x)]}.value") for x in read_only]
-        self.inputs.update(zip((x.parameter for x in read_only), values, strict=True))
-        if values:
-            compute = script.call(_values, *(nodes[id(x)] for x in read_only))
-            pending = " or ".join(f"{value} is None" for value in values)
-            script.do(f"if {pending}: {listed(*values)} = {compute}")
+    def _bind_slides(self, slides: Sequence[tuple[Tensor, Outer]]) -> None:
+        script = self.script
         for view, outer in slides:
-            name = guards.objects[id(view)]
-            bases[id(outer)] = f"{name}._view.base"
+            name = self.guards.objects[id(view)]
+            self._note_base(outer, f"{name}._view.base")
             self.inputs[outer.parameter] = script.let(script.call(_elements, name))
             if outer.is_written:
                 release = f"{self.inputs[outer.parameter]} = None"
-                self.late_commits += release, script.call(_store, name, self._output(outer.content))
+                self.commits += release, script.call(_store, name, self._output(outer.content))
 
-        everything = [*outers, *(outer for _, outer in slides)]
-        groups = ([bases[id(x)] for x in everything if x.is_written is w] for w in (True, False))
-        refuse = f"if {script.call(bases_overlap, *(listed(*x) for x in groups))}: return MISS"
-        writes_arrays = any(is_written for is_written, _ in self.memories)
-        self.memories += ((x.is_written, [bases[id(x)]]) for x in everything)
-        refusals = [refuse, self._plain_if_entangled()]
-        if writes_arrays or any(outer.is_written for _, outer in slides):
-            script.do(*refusals)
-        if written := [x for x in outers if x.is_written]:
-            self._own([(x, bases[id(x)], nodes[id(x)]) for x in written], refusals)
-
-    def _plain_if_entangled(self) -> str:
-        script, memories = self.script, sorted(self.memories, reverse=True)
-        inputs, count = (listed(*names) for _, names in memories), sum(x for x, _ in memories)
-        test = script.call(arrays.is_entangled, listed(*inputs), str(count))
-        return f"if {test}: return {script.call(self.plain, 'args', 'kwargs')}"
-
-    def _own(self, written: list[tuple[Outer, str, str]], refusals: list[str]) -> None:
-        """Bind the tensors that are written to arrays that nothing else can read.
-
-        That is so if only the tensor and this script refer to the node, and only the node to the
-        array. Two inputs that are one tensor fail the test too, so only then is that looked into.
-        """
-        script, count = self.script, self.script.constant(sys.getrefcount)
-        shared = (f"{count}({b}._node) != 3 or {count}({n}.value) > 2" for _, b, n in written)
-        nodes = [node for _, _, node in written]
-        bases = [base for _, base, _ in written]
-        script.do(
-            f"if is_shared := {' or '.join(shared)}:",
-            *(f"    {line}" for line in refusals),
-            f"    {' = '.join(nodes)} = None",
-            f"    {listed(*nodes)} = {script.call(_exclusive, *bases)}",
+    def _bind_tensors(self, outers: Sequence[Outer]) -> list[str]:
+        """Bind the last inputs, and return the arguments for them. Written ones are overwritten."""
+        script, guards = self.script, self.guards
+        always_refuses = any(is_written for is_written, _ in self.memories)
+        read_only, written = ([x for x in outers if x.is_written is w] for w in (False, True))
+        used = {id(x.base) for x in outers}
+        groups = (
+            [base for base in guards.tensors if id(base) not in used],
+            *([x.base for x in group] for group in (read_only, written)),
         )
-        # Memory that another library shares gave a snapshot, and takes the result by assignment.
-        assignments = (f"{base}._node = {node}" for _, base, node in written)
-        self.late_commits.append(f"if is_shared: {'; '.join(assignments)}")
-        for outer, _, node in written:
-            self.inputs[outer.parameter] = f"{node}.value"
+        names = [guards.base(base) for group in groups for base in group]
+        for outer in outers:
+            self._note_base(outer, guards.base(outer.base))
+        if not names:
+            script.do(*self._refusals() if always_refuses else ())
+            return []
+        tensors = Tensors(groups[0], groups[1], groups[2], len(self.outputs))
+        # Two inputs that are one tensor make `take` fail too, so only then is that looked into.
+        script.do(
+            f"taken = {script.call(tensors.take, *names)}",
+            "if is_unusual := taken is None:",
+            f"    tensors = {listed(*names)}",
+            f"    if not {script.call(tensors.suits, 'tensors')}: return MISS",
+            *(f"    {line}" for line in self._refusals() if written or always_refuses),
+            f"    taken = {script.call(tensors.prepare, 'tensors')}",
+            *(["else:", *(f"    {line}" for line in self._refusals())] if always_refuses else ()),
+        )
+        self.last_inputs = [x.parameter for x in read_only + written]
+        if not written:
+            return ["*taken"]
+        for outer in written:
             self.overwrites.append((len(self.outputs), outer.parameter))
-            self.commits.append(f"{node}.value = {self._output(outer.content)}")
+            self._output(outer.content)
+        self.commits.append(script.call(tensors.put, "taken", "results"))
+        self.commits.append(f"if is_unusual: {script.call(tensors.assign, 'tensors', 'taken')}")
+        return [f"*taken[:{len(outers)}]"]
 
+    def _note_base(self, outer: Outer, name: str) -> None:
+        self.bases[outer.is_written].append(name)
+        self.memories.append((outer.is_written, [name]))
 
-def _values(*nodes: Node) -> list[Array | None]:
-    runtime.compute(nodes)
-    return [node.value for node in nodes]
-
-
-def _exclusive(*bases: Tensor) -> list[Node]:
-    runtime.compute(map(read, bases))
-    for base in bases:
-        exclusive_array(base)
-    return list(map(read, bases))
+    def _refusals(self) -> list[str]:
+        """Return the lines that give up if something that is written is also another input."""
+        script, memories = self.script, sorted(self.memories, reverse=True)
+        twice = script.call(bases_overlap, listed(*self.bases[True]), listed(*self.bases[False]))
+        inputs, count = (listed(*names) for _, names in memories), sum(x for x, _ in memories)
+        entangled = script.call(arrays.is_entangled, listed(*inputs), str(count))
+        plain = script.call(self.plain, "args", "kwargs")
+        return [f"if {twice}: return MISS", f"if {entangled}: return {plain}"]
 
 
 def _elements(view: Tensor) -> Array:

@@ -37,10 +37,10 @@ class Guards:
         self.names: dict[Place, str] = {}
         self.objects: dict[int, str] = {}  # the name of each object that the function was given
         self.bases: dict[int, str] = {}
+        self.tensors: list[Tensor] = []  # the bases, whose types are left to the body to check
         self.hopes: list[tuple[Source, Callable[[Any], bool]]] = []
         self.math: set[Source] = set()
         self.contents: list[tuple[Source, Any]] = []
-        self._nodes: dict[int, str] = {}
         self._loose: set[Place] = set()
         self._pinned: set[Place] = set()
         self._constant: set[Place] = set()
@@ -53,15 +53,6 @@ class Guards:
     def base(self, base: Tensor) -> str:
         """Return the name of the tensor that plays the part of `base` in a call."""
         return self.bases.get(id(base)) or self.script.constant(base)
-
-    def node(self, base: Tensor) -> str:
-        """Return the name of a base's node. Anything but a tensor that is no view has none."""
-        if id(base) not in self._nodes:
-            script = self.script
-            node = self._nodes[id(base)] = script.lookup(f"{self.base(base)}._node", base._node)
-            shape, dtype = script.constant(base.shape), script.constant(base.dtype)
-            script.miss_if(f"{node}.shape != {shape} or {node}.dtype is not {dtype}")
-        return self._nodes[id(base)]
 
     def number(self, x: Any) -> str:
         """Return the name of a `Number`'s value in a call, or of any other value."""
@@ -236,7 +227,7 @@ class Guards:
             script.miss_if(f"{name} is not {self.bases[id(base)]}")
         else:
             self.bases[id(base)] = name
-            self.node(base)
+            self.tensors.append(base)
 
     def _replay_numbers(self) -> None:
         script = self.script

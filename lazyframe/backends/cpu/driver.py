@@ -31,9 +31,12 @@ class _Call(np.ndarray[Any, Any]):
 
 
 def source(target: targets.Target) -> str:
-    """Return the IR of the pool and of the builtin. An array's address follows its header."""
-    text = resources.files(__package__).joinpath("driver.ll").read_text()
-    return pool.source(target) + string.Template(text).substitute(data=object.__basicsize__)
+    """Return the IR of the pool and of the builtins. An array's address follows its header."""
+    text = "".join(
+        (resources.files(__package__) / x).read_text() for x in ("driver.ll", "slots.ll")
+    )
+    offsets = {"class": object.__basicsize__ - 8, "data": object.__basicsize__}
+    return pool.source(target) + string.Template(text).substitute(offsets)
 
 
 @functools.cache
@@ -41,7 +44,7 @@ def _runtime() -> jit.Library:
     target = targets.host()
     ir = source(target)
     code = disk_cache.cached(f"{target}{ir}", lambda: jit.assemble(ir, target))
-    library = jit.load(code, ["method", *pool.STATE])
+    library = jit.load(code, ["method", "take_method", "put_method", *pool.STATE])
     # The workers run this code until the process ends, so it must outlive the interpreter.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
 
@@ -51,6 +54,19 @@ def _runtime() -> jit.Library:
 
     os.register_at_fork(after_in_child=forget_workers)
     return library
+
+
+def builtin(name: str, words: Sequence[int], keep: object) -> Callable[..., Any]:
+    """Return a function of `slots.ll` for one table. `keep` lives as long as the function does."""
+    table = np.array(words, np.int64).view(_Call)
+    table.owned = keep
+    return _bound(f"{name}_method", table)
+
+
+def _bound(symbol: str, table: _Call) -> Callable[..., Any]:
+    with jit.exclusive():  # two threads must not each make a pool
+        function: Callable[..., Any] = _new_builtin(_runtime()[symbol], table, None)
+    return function
 
 
 def bind(
@@ -87,7 +103,4 @@ def bind(
     ])  # fmt: skip
     call = table.finish()[start:].view(_Call)
     call.owned = makers, tuple(constants), keep
-    with jit.exclusive():  # two threads must not each make a pool
-        method = _runtime()["method"]
-    builtin: Callable[..., tuple[Array, ...]] = _new_builtin(method, call, None)
-    return builtin
+    return _bound("method", call)

@@ -16,7 +16,6 @@ from lazyframe.backends import interpreter, memory
 from lazyframe.backends.cpu import backend, driver, jit, native, targets
 from lazyframe.compiler.nests import as_product
 from lazyframe.compiler.partition import partition
-from lazyframe.compiler.planning import plan
 from lazyframe.compiler.simplify import simplify
 from lazyframe.dtypes import UINT8, Array
 from lazyframe.graph import DATA, Graph, Node
@@ -84,7 +83,7 @@ class _Report:
         return [values[x] for x in graph.outputs]
 
     def native_part(self, graph: Graph, arrays: Sequence[Array]) -> Iterator[str]:
-        program, target = plan(graph), targets.host()
+        program, target = native.planned(graph, targets.host()), targets.host()
         if not program.steps:
             return
         text, image = native.generate(graph, target)
