@@ -101,13 +101,15 @@ def main():
     parser.add_argument("--only", help="names of workloads, with commas between")
     parser.add_argument("--peers", default="inductor,torch,numpy", help="besides JAX")
     parser.add_argument("--uncompiled", action="store_true", help="use nobody's compile")
+    parser.add_argument("--cache", help="a folder for lazyframe's cache, if not an empty one")
     parser.add_argument("--json", help="a file for the times")
     options = parser.parse_args()
     names = ["lazyframe", "jax", *filter(None, options.peers.split(","))]
     names = [name for name in names if name != "inductor" or not options.uncompiled]
 
     empty_cache = tempfile.TemporaryDirectory()
-    os.environ |= {"LAZYFRAME_CACHE_DIR": empty_cache.name, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    cache = options.cache or empty_cache.name
+    os.environ |= {"LAZYFRAME_CACHE_DIR": cache, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     for variable in [name for name in os.environ if name.startswith("OPENBLAS_")]:
         del os.environ[variable]
     spawn = multiprocessing.get_context("spawn")

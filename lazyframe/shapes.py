@@ -19,7 +19,7 @@ MAX_RANK = 32
 
 def as_shape(spec: Any) -> Shape:
     """Return a shape given as one integer or several. A -1 passes, for `reshape` to resolve."""
-    if isinstance(spec, tuple | list | range) or getattr(spec, "shape", None):
+    if isinstance(spec, (tuple, list, range)) or getattr(spec, "shape", None):
         return tuple(map(operator.index, spec))
     return (operator.index(spec),)
 
@@ -36,6 +36,8 @@ def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
     """Return one axis, several or (for None) all of them, counted from the front."""
     if axes is None:
         return tuple(range(rank))
+    if type(axes) is int:
+        return (as_axis(axes, rank),)
     result = tuple(as_axis(axis, rank) for axis in as_shape(axes))
     if len(set(result)) < len(result):
         raise ShapeError(f"the axes {axes} name one axis twice")

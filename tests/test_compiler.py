@@ -105,6 +105,14 @@ def test_a_deep_product():
     assert_array_equal(lf.compile(lambda a, b: a @ b)(a, b), a @ b)
 
 
+@pytest.mark.parametrize("scale", [1, 2.0**-128], ids=["normal", "subnormal"])
+@pytest.mark.parametrize("rows, depth, columns", [(64, 64, 64), (70, 129, 101), (300, 1700, 257)])
+def test_a_bfloat16_product_is_summed_in_float32(rows, depth, columns, scale):
+    a, b = whole_numbers(rows, depth) * scale, whole_numbers(columns, depth) * 2.0**30
+    found = lf.compile(lambda a, b: a @ b.T)(*(lf.asarray(x, dtype=lf.bfloat16) for x in (a, b)))
+    assert_array_equal(found.astype(float), (a @ b.T).astype(lf.bfloat16).astype(float))
+
+
 def test_a_long_running_sum_is_accurate_and_never_decreases():
     x = (RNG.random(400_003) ** 30).astype(np.float32)
     found, exact = np.asarray(lf.compile(lf.cumsum)(x)), np.cumsum(x, dtype=np.float64)

@@ -18,6 +18,7 @@ from lazyframe.kernel.index import Axis, Index, NeedsCut, NeedsRuns, NotAffine, 
 from lazyframe.kernel.loops import Pass, Program, Repeat, Store, is_shifted, volume
 from lazyframe.primitives.base import Patch, Pointwise, Primitive
 from lazyframe.primitives.elementwise import Broadcasting
+from lazyframe.primitives.indexing import Gather
 from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.sources import Pick
@@ -213,10 +214,13 @@ class _Nest:
         lowering = self.lowering
         if node in lowering.kept:
             return False
-        if isinstance(node.op, View):
+        if isinstance(node.op, View | Gather):
             # A late read of a small part would make an earlier write copy the whole array.
-            (base,), now = node.inputs, lowering.place[self.root]
-            return node.size >= base.size or lowering.patched_at.get(base, now) >= now
+            base, now = node.inputs[0], lowering.place[self.root]
+            if node.size < base.size and lowering.patched_at.get(base, now) < now:
+                return False
+        if isinstance(node.op, View):
+            return True
         if volume(self.axes) > node.size and node.inputs:  # each element is used many times
             is_cheap = lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(
                 node.op, Concatenate

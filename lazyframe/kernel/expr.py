@@ -28,6 +28,7 @@ Opcode: TypeAlias = Literal[
     "min", "max",  # the second operand if either is NaN
     "lt", "le", "eq", "ne",  # only `ne` holds for NaN
     "select", "convert", "bitcast",
+    "dot_pairs",  # of two uint32s that each hold two bfloat16s; only as the term of a float32 sum
     "scale", "mantissa", "exponent", "from_float16", "to_float16",  # defined in `math.portable`
 ]  # fmt: skip
 
@@ -218,7 +219,7 @@ class Load(Expr):
         return of_args | self.index.axes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Monoid:
     """An associative operation with an identity."""
 

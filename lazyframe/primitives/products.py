@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lazyframe.dtypes import COMPLEX, HALF, Array, widened
+from lazyframe.dtypes import COMPLEX, HALF, Array, DType, widened
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
@@ -20,6 +20,8 @@ from lazyframe.primitives.elementwise import add, cast, multiply
 from lazyframe.primitives.reductions import SUM
 from lazyframe.primitives.views import permute, reshape
 from lazyframe.shapes import broadcast_shapes, contiguous
+
+WIDEST_NATIVE_COMPLEX = 4  # with all three sides longer, a complex product is left to BLAS
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,8 @@ class MatMul(Primitive):
         return product
 
     def is_native(self, node: Node) -> bool:
-        return node.dtype not in COMPLEX
+        least = min(*node.shape[-2:], node.inputs[0].shape[-1])
+        return node.dtype not in COMPLEX or least <= WIDEST_NATIVE_COMPLEX
 
     def build(self, nest: Nest, a: Operand, b: Operand) -> None:
         shape = nest.result.shape
@@ -55,9 +58,12 @@ class MatMul(Primitive):
             value: values.Value = x[ravel([*stack, *at], layout.shape).through(layout)]
             return value
 
-        term = multiply.element(a.dtype, element(a, row, inner), element(b, inner, column))
+        term = self.term(a.dtype, element(a, row, inner), element(b, inner, column))
         result = values.each(lambda part: fold(SUM, inner.axes, part), term)
         nest.store(ravel([*stack, row, column], shape), result)
+
+    def term(self, dtype: DType, a: values.Value, b: values.Value) -> values.Value:
+        return multiply.element(dtype, a, b)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
         left = tangents[0] and self(tangents[0], primals[1])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, HALF, Array, DType
+from lazyframe.dtypes import BOOL, COMPLEX, FLOAT32, FLOATING, HALF, Array, DType
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
@@ -32,7 +33,7 @@ from lazyframe.primitives.views import (
 from lazyframe.shapes import Layout, Shape, contiguous
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reduction(Monoid):
     """A monoid, with the elementwise primitive that it repeats."""
 
@@ -69,9 +70,17 @@ OR = _reduction("or", bitwise_or, lambda dtype: 0)
 XOR = _reduction("xor", bitwise_xor, lambda dtype: 0)
 
 
-def _check_dtype(kind: Reduction, x: Node) -> None:
-    if x.dtype in HALF or x.dtype not in kind.op.accepts:
+def _check_dtype(kind: Reduction, dtype: DType) -> None:
+    if dtype in HALF or dtype not in kind.op.accepts:
         raise DTypeError(f"there is no {kind} of this dtype", remedy="Convert with astype.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _total_type(kind: Reduction, axes: tuple[int, ...], shape: Shape, dtype: DType) -> ArrayType:
+    _check_dtype(kind, dtype)
+    if kind in (MAX, MIN) and any(shape[axis] == 0 for axis in axes):
+        raise ShapeError(f"an axis of size zero has no {kind}")
+    return ArrayType(tuple(n for i, n in enumerate(shape) if i not in axes), dtype)
 
 
 def _folded(kind: Reduction, over: Sequence[Index], x: values.Value, running: bool) -> values.Value:
@@ -87,10 +96,7 @@ class Reduce(Primitive):
     axes: tuple[int, ...]
 
     def infer(self, x: Node) -> ArrayType:
-        _check_dtype(self.kind, x)
-        if self.kind in (MAX, MIN) and any(x.shape[axis] == 0 for axis in self.axes):
-            raise ShapeError(f"an axis of size zero has no {self.kind}")
-        return ArrayType(tuple(n for i, n in enumerate(x.shape) if i not in self.axes), x.dtype)
+        return _total_type(self.kind, self.axes, x.shape, x.dtype)
 
     def reference(self, x: Array) -> Array:
         result: Array = self.kind.ufunc.reduce(x, self.axes, x.dtype)
@@ -149,7 +155,7 @@ class Accumulate(Primitive):
     axis: int
 
     def infer(self, x: Node) -> ArrayType:
-        _check_dtype(self.kind, x)
+        _check_dtype(self.kind, x.dtype)
         return x.type
 
     def reference(self, x: Array) -> Array:
@@ -202,8 +208,13 @@ def reduce(kind: Reduction, x: Node, axes: Sequence[int]) -> Node:
     """Combine along axes. Half precision is combined in float32, and rounded once."""
     if not axes:
         return x
-    wide = cast(x, np.dtype(np.float32)) if x.dtype in HALF else x
-    return cast(Reduce(kind, tuple(sorted(axes)))(wide), x.dtype)
+    op = _reducer(kind, *axes)
+    return cast(op(cast(x, FLOAT32)), x.dtype) if x.dtype in HALF else op(x)
+
+
+@functools.lru_cache(maxsize=1024)
+def _reducer(kind: Reduction, *axes: int) -> Reduce:
+    return Reduce(kind, tuple(sorted(axes)))
 
 
 def total(x: Node, axes: Sequence[int]) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -32,9 +33,9 @@ def strided(array: Array, layout: Layout) -> Array:
     return np.ndarray(layout.shape, array.dtype, array, layout.offset * width, strides)
 
 
-def _check_inside(layout: Layout, x: Node) -> None:
+def _check_inside(layout: Layout, shape: Shape) -> None:
     lowest, highest = layout.span
-    if (lowest < 0 or highest >= x.size) and layout.size:
+    if (lowest < 0 or highest >= math.prod(shape)) and layout.size:
         raise ShapeError(f"{layout} reaches outside the array")
 
 
@@ -53,7 +54,7 @@ class View(Pointwise):
         return _describe(self.layout)
 
     def infer(self, x: Node) -> ArrayType:
-        _check_inside(self.layout, x)
+        _check_inside(self.layout, x.shape)
         return ArrayType(self.layout.shape, x.dtype)
 
     def reference(self, x: Array) -> Array:
@@ -85,7 +86,7 @@ class Update(Patch):
         return _describe(self.layout)
 
     def infer(self, x: Node, value: Node) -> ArrayType:
-        _check_inside(self.layout, x)
+        _check_inside(self.layout, x.shape)
         shape = self.layout.shape
         if value.dtype != x.dtype or broadcast_shapes(value.shape, shape) != shape:
             raise ShapeError(f"{value.type} does not fit into {ArrayType(shape, x.dtype)}")
@@ -168,7 +169,14 @@ def in_each(layout: Layout, x: Batch) -> Layout:
 
 
 def view(x: Node, layout: Layout) -> Node:
-    return x if layout == contiguous(x.shape) else View(layout)(x)
+    op = _viewer(layout, x.shape)
+    return Node(op, (x,), layout.shape, x.dtype, x.scopes) if op else x
+
+
+@functools.lru_cache(maxsize=4096)
+def _viewer(layout: Layout, shape: Shape) -> View | None:
+    _check_inside(layout, shape)
+    return None if layout == contiguous(shape) else View(layout)
 
 
 def reshape(x: Node, shape: Shape) -> Node:

@@ -33,11 +33,14 @@ def note_node(node: Node) -> None:
         _measure(node)
 
 
-def _oldest(node: Node, age: int) -> int:
+def _oldest(node: Node, age: int, depth: int = 0) -> int:
     for x in node.inputs:
         if x.value is None and x.inputs:
             # A public function records a few nodes of its own between those that are noted.
-            age = min(age, x.age or _oldest_unnoted(x))
+            if not x.age:
+                x.age = _oldest(x, _clock, depth + 1) if depth < 8 else _oldest_unnoted(x)
+            if x.age < age:
+                age = x.age
     return age
 
 

@@ -83,7 +83,8 @@ class _Report:
         return [values[x] for x in graph.outputs]
 
     def native_part(self, graph: Graph, arrays: Sequence[Array]) -> Iterator[str]:
-        program, target = native.planned(graph, targets.host()), targets.host()
+        target = targets.host()
+        program = native.planned(graph, target)
         if not program.steps:
             return
         text, image = native.generate(graph, target)

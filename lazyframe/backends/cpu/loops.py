@@ -9,7 +9,7 @@ from lazyframe.backends.cpu.function import Integer
 from lazyframe.backends.cpu.instructions import constant, expand, llvm_type
 from lazyframe.backends.cpu.schedule import power_of_two
 from lazyframe.backends.cpu.values import Scope, Values
-from lazyframe.backends.cpu.vectors import Vectors
+from lazyframe.backends.cpu.vectors import Vectors, add_dot_pairs
 from lazyframe.dtypes import INT16
 from lazyframe.kernel.expr import Apply, Const, Fold, const, fma
 from lazyframe.kernel.index import Axis
@@ -201,6 +201,9 @@ class Loops:
 
     def _added(self, fold: Fold, total: str, copy: int, width: int) -> str:
         (term,) = fold.args
+        if isinstance(term, Apply) and term.opcode == "dot_pairs":
+            pairs = [self.values.value(x, copy, as_vector=True) for x in term.args]
+            return add_dot_pairs(self.code, total, pairs, width)
         is_sum = fold.monoid is SUM and not fold.running and fold.dtype.kind == "f"
         if is_sum and isinstance(term, Apply) and term.opcode == "mul" and self.code.target.has_fma:
             factors = [self.values.value(x, copy, as_vector=True) for x in term.args]

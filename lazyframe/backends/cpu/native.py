@@ -58,13 +58,19 @@ def _parsed(steps: Any) -> list[list[Call]]:
     return [[Call(*x)._replace(body=x[-1] and _parsed(x[-1])) for x in step] for step in steps]
 
 
+def planned(graph: Graph, target: targets.Target) -> Program:
+    from lazyframe.backends.cpu.bfloat16 import with_paired_products
+    from lazyframe.compiler.planning import plan
+
+    return plan(with_paired_products(graph) if target.has("avx512bf16") else graph)
+
+
 def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
     """Return a graph's LLVM module, and its image without the code."""
     from lazyframe.backends.cpu.families import families  # a cache hit needs no compiler
     from lazyframe.backends.cpu.render import render
-    from lazyframe.compiler.planning import plan
 
-    program = plan(graph)
+    program = planned(graph, target)
     definitions: dict[str, None] = {}
     functions = []
     callees = {}

@@ -145,10 +145,14 @@ class _Scheduler:
         if lanes in each.reduced:
             total += len(each.folds) * volume(each.parallel) * 3 * math.log2(base)
         # A register tile uses each value that it loads many times.
-        reuse = 4 if lanes not in each.reduced and as_product(each) else 1
+        product = as_product(each)
+        reuse = 4 if product and lanes not in each.reduced else 1
         for access in each.accesses:
-            unit = self.access_cost(each, access, lanes, base) if lanes else 1
-            if lanes and isinstance(access, Load) and self.is_worth_staging(access, loops, lanes):
+            is_staged = lanes and self.is_worth_staging(access, loops, lanes)
+            # A product's unrolled loop is its register tile, and is not free to transpose.
+            may_transpose = bool(is_staged or not product)
+            unit = self.access_cost(each, access, lanes, base, may_transpose) if lanes else 1
+            if is_staged and isinstance(access, Load):
                 copies = volume(access.axes.intersection(loops)) / base
                 total += unit * copies / (4 if self.is_lasting(access) else 1)
                 unit = 1
@@ -157,7 +161,9 @@ class _Scheduler:
             )
         return total
 
-    def access_cost(self, each: Pass, access: Load | Store, lanes: Axis, base: int) -> float:
+    def access_cost(
+        self, each: Pass, access: Load | Store, lanes: Axis, base: int, may_transpose: bool
+    ) -> float:
         if _is_gather(access, lanes):
             return base
         stride = abs(access.index.stride(lanes))
@@ -166,7 +172,9 @@ class _Scheduler:
         alike = [x for x in each.accesses if (x.buffer, type(x)) == (access.buffer, type(access))]
         if stride <= LONGEST_SHUFFLED_STRIDE and isinstance(access, Load):
             return 2 + stride / len(alike)
-        is_shuffled = self.transposing_axis(each, access) or len(alike) >= stride
+        is_shuffled = (may_transpose and self.transposing_axis(each, access)) or len(
+            alike
+        ) >= stride
         return (2 + math.log2(base) if is_shuffled else base) * (
             1 if isinstance(access, Load) else 1.5
         )
@@ -178,15 +186,17 @@ class _Scheduler:
         return next((x for x in each.axes if access.index.stride(x) == 1 and x.extent > 2), None)
 
     def is_strided(self, access: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
-        is_staged = isinstance(access, Load) and self.is_worth_staging(access, loops, lanes)
+        is_staged = self.is_worth_staging(access, loops, lanes)
         return _is_gather(access, lanes) or (not is_staged and abs(access.index.stride(lanes)) > 1)
 
     def is_lasting(self, load: Load) -> bool:
         grid = self.kernel.grid
         return bool(grid) and grid[-1] not in load.axes and load.buffer not in self.kernel.scratch
 
-    def is_worth_staging(self, old: Load, loops: list[Axis], lanes: Axis) -> bool:
+    def is_worth_staging(self, old: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
         """Whether a load is awkward, and repeated enough to pay for a copy in a better layout."""
+        if isinstance(old, Store):
+            return False
         own = [axis for axis in loops if axis in old.axes]
         is_small = volume(own) * old.dtype.itemsize <= MOST_STAGED_BYTES
         if old.args or lanes not in own or not is_small or not self.is_sized:
@@ -219,11 +229,12 @@ def _even_part(extent: int, most: int) -> int:
 def _loop_order(each: Pass, lanes: Axis | None) -> list[Axis]:
     if not each.folds:
         return list(each.axes)
-    outer = each.parallel
+    outer, inner = each.parallel, [axis for axis in each.axes if axis in each.reduced]
     if product := as_product(each):  # a panel of one operand stays near while the other passes
         pair = sorted(product[:2], key=lambda axis: axis is not lanes)
         outer = [axis for axis in outer if axis not in pair] + pair
-    return outer + sorted((x for x in each.axes if x in each.reduced), key=lambda x: x is lanes)
+        inner.sort(key=lambda axis: axis.extent)
+    return outer + sorted(inner, key=lambda axis: axis is lanes)
 
 
 def _stage(old: Load, loops: list[Axis], lanes: Axis) -> tuple[Pass, Expr]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import platform
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lazyframe import config
 from lazyframe.errors import DeviceError
@@ -48,7 +48,10 @@ AVX512 = Target("avx512", _X86, "x86-64-v4", _V4, 64, 32)
 AVX2 = Target("avx2", _X86, "x86-64-v3", _V3, 32, 16)
 SSE2 = Target("sse2", _X86, "x86-64", "", 16, 16)
 NEON = Target("neon", _ARM, "generic", "", 16, 32)
-TARGETS = (AVX512_VBMI, AVX512, AVX2, SSE2, NEON)
+AVX512_BF16 = replace(
+    AVX512_VBMI, name="avx512bf16", features=f"{AVX512_VBMI.features},+avx512bf16"
+)
+TARGETS = (AVX512_BF16, AVX512_VBMI, AVX512, AVX2, SSE2, NEON)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from lazyframe.backends.cpu.function import Function, Integer
 from lazyframe.backends.cpu.instructions import llvm_type
 from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE, power_of_two
-from lazyframe.dtypes import BOOL, UINT8, DType
+from lazyframe.dtypes import BOOL, FLOAT32, UINT8, UINT32, DType
 
 
 def live_mask(width: int, live: int) -> str:
@@ -87,6 +87,33 @@ class Vectors:
         return [
             self.shuffle(width, x, *pair) for pair in pairs for x in (picks[:width], picks[width:])
         ]
+
+
+def add_dot_pairs(code: Function, total: str, pairs: Sequence[str], width: int) -> str:
+    """Return float32 totals plus the dot products of two uint32s' halves, which are bfloat16s."""
+    floats, words, name = Vectors(code, FLOAT32), Vectors(code, UINT32), "avx512bf16.dpbf16ps.512"
+    code.define(
+        f"declare <16 x float> @llvm.x86.{name}(<16 x float>, <32 x bfloat>, <32 x bfloat>)"
+    )
+    if width == 1:
+        return floats.extract(
+            add_dot_pairs(code, floats.splat(total, 16), [words.splat(x, 16) for x in pairs], 16),
+            16,
+            0,
+        )
+    parts = []
+    for start in range(0, width, 16):
+        picks = [(start + lane) % width for lane in range(16)]
+        halves = (
+            code.emit(f"bitcast <16 x i32> {words.shuffle(width, picks, x)} to <32 x bfloat>")
+            for x in pairs
+        )
+        operands = [
+            f"<16 x float> {floats.shuffle(width, picks, total)}",
+            *(f"<32 x bfloat> {x}" for x in halves),
+        ]
+        parts.append(code.emit(f"call <16 x float> @llvm.x86.{name}({', '.join(operands)})"))
+    return floats.shuffle(max(width, 16), range(width), floats.concatenate(parts, 16))
 
 
 class Memory(Vectors):
