@@ -79,7 +79,8 @@ def compare(program, start):
     ours = seconds(lambda: compiled(tensor), start, tensor)
     np.testing.assert_allclose(tensor, array, 1e-8, 1e-8)
     print(
-        f"{program.__name__:16}{plain * 1e6:10.0f}{ours * 1e6:14.0f}{first:15.2f}{plain / ours:8.1f}x"
+        f"{program.__name__:16}{plain * 1e6:10.0f}{ours * 1e6:14.0f}{first:15.2f}"
+        f"{plain / ours:8.1f}x"
     )
     return plain / ours
 

@@ -77,7 +77,7 @@ def _tiled(stages: Sequence[Profile], length: int, wider: Sequence[Buffer]) -> K
     run = min(length, max(_fitting_rows(stages) // 8, halo * 16), _fitting_rows(stages) - halo)
     runs = Axis(-(-length // run))
     kernel = Kernel([], (runs,), length, run, cost=sum(of.cost for of in stages))
-    sizes = {}
+    sizes: dict[Buffer, int] = {}
     for of in stages:
         (row, *rest), own = of.each.axes, Axis(run + _rows(of) - length)
         place = combine([(runs.index, run), (own.index, 1)])

@@ -261,7 +261,9 @@ class _Operand:
         return self.nest.value(self.node, at)
 
     def gather(self, at: Index, shift: Expr | None = None) -> values.Value:
-        return values.fetch(self.nest.lowering.buffer(self.node), self.dtype, at, shift)
+        lowering = self.nest.lowering
+        node = self.node if self.node in lowering.kept else lowering.under_reshape(self.node)
+        return values.fetch(lowering.buffer(node), self.dtype, at, shift)
 
 
 def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:

@@ -82,16 +82,19 @@ class MatMul(Primitive):
         return matmul(a.aligned(result.ndim), b.aligned(result.ndim))
 
 
+_MATMUL = MatMul()
+
+
 def transposed(x: Node) -> Node:
     return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
 def matmul(a: Node, b: Node) -> Node:
     """Multiply matrices of one dtype. Half precision is summed in float32, and rounded once."""
-    dtype = a.dtype
-    a, b = cast(a, widened(dtype)), cast(b, widened(dtype))
+    if a.dtype in HALF:
+        return cast(matmul(cast(a, widened(a.dtype)), cast(b, widened(a.dtype))), a.dtype)
     if a.ndim > 2 and b.ndim == 2 and a.shape[-1] == b.shape[0]:
         # As one tall product, the gradient of `b` needs no matrix for each member of the stack.
         rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
-        return cast(reshape(MatMul()(rows, b), (*a.shape[:-1], b.shape[1])), dtype)
-    return cast(MatMul()(a, b), dtype)
+        return reshape(_MATMUL(rows, b), (*a.shape[:-1], b.shape[1]))
+    return _MATMUL(a, b)

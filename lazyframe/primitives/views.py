@@ -194,7 +194,12 @@ def slice_axis(x: Node, axis: int, part: slice) -> Node:
 
 
 def broadcast_to(x: Node, shape: Shape) -> Node:
-    return x if x.shape == shape else view(x, contiguous(x.shape).broadcast(shape))
+    return x if x.shape == shape else view(x, _stretched(x.shape, shape))
+
+
+@functools.lru_cache(maxsize=4096)
+def _stretched(own: Shape, shape: Shape) -> Layout:
+    return contiguous(own).broadcast(shape)
 
 
 def zeros(shape: Shape, dtype: DType) -> Node:

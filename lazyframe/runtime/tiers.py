@@ -24,8 +24,8 @@ from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Literal
-from lazyframe.transforms.operations import with_kernels
 from lazyframe.primitives.views import View
+from lazyframe.transforms.operations import with_kernels
 
 # Work is counted in elements that NumPy would write, which take about a nanosecond each.
 WORK_OF_A_NODE = 2000

@@ -16,7 +16,7 @@ from lazyframe.graph import DATA, Graph
 
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
-    """Compiling makes many lasting objects, and the collector's passes over them double its time."""
+    """Compiling makes many lasting objects, and collections over them double its time."""
     was_enabled = gc.isenabled()
     try:
         gc.disable()
