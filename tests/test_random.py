@@ -1,5 +1,6 @@
 """Random numbers have the right distributions, and the same stream in and out of `compile`."""
 
+import concurrent.futures
 import copy
 import pickle
 
@@ -285,3 +286,33 @@ def test_a_missing_derivative_is_refused(name):
     assert lf.grad(draw)(2.0, 1.0) > 0
     with pytest.raises(lf.TraceError, match="kappa or nonc"):
         lf.grad(draw, 1)(2.0, 1.0)
+
+
+def test_a_generator_may_be_an_argument():
+    draw = lf.compile(lambda r: lf.scan(lambda r, _: (r, r.random()), r, length=3)[1])
+    assert_array_equal([draw(rng(seed)) for seed in range(3)], [rng(s).random(3) for s in range(3)])
+    assert draw.cache_info().misses == 1
+    made = lf.compile(rng)(4)
+    assert made.random() == rng(4).random() != made.random()
+
+
+def test_strings_can_be_chosen_and_shuffled():
+    names = np.array(list("abcdefgh"))
+    want = names[np.asarray(rng().permutation(8))]
+    assert rng().permutation(list(names)).tolist() == want.tolist()
+    assert rng().choice(["a", "b"], p=[0, 1]) == "b"
+    rng().shuffle(names)
+    assert_array_equal(names, want)
+
+
+def test_numpys_seeding_classes_are_seeds():
+    twins = [lf.random.Generator(lf.random.PCG64(lf.random.SeedSequence(s))) for s in (1, 1, 2)]
+    first, same, other = (twin.random() for twin in twins)
+    assert first == same != other
+
+
+def test_threads_never_draw_the_same_numbers():
+    r = rng()
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda n: float(r.random(n)[0]), [1, 5000] * 1000))
+    assert len(set(found)) == 2000

@@ -1,5 +1,9 @@
 """Random numbers. The functions here, initialisation and `Dropout` share one global generator."""
 
+from typing import Any
+
+import numpy as np
+
 from lazyframe.random.generator import Generator, default_rng
 from lazyframe.random.legacy import RandomState
 
@@ -64,3 +68,12 @@ wald = global_generator.wald
 weibull = global_generator.weibull
 zipf = global_generator.zipf
 ranf = sample = random_sample
+
+_SEEDS = ("BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence")
+
+
+def __getattr__(name: str) -> Any:
+    """Return one of NumPy's classes that a generator takes as its seed."""
+    if name not in _SEEDS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(np.random, name)

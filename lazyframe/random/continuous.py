@@ -194,7 +194,8 @@ class Continuous(Stream):
     def dirichlet(self, alpha: ArrayLike, size: Any = None) -> Tensor:
         """Return vectors of shares that add up to 1, along the last axis."""
         alpha = not_negative(alpha, "alpha")
-        return lf.special.softmax(log_gamma(self, alpha, vector_shape(size, alpha)), -1)
+        shares = lf.special.softmax(log_gamma(self, alpha, vector_shape(size, alpha)), -1)
+        return lf.where(alpha == 0, 0, shares)
 
     def multivariate_normal(
         self,

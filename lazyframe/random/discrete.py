@@ -7,7 +7,7 @@ from typing import Any
 
 import lazyframe as lf
 from lazyframe.dtypes import INT64
-from lazyframe.errors import DTypeError, ShapeError
+from lazyframe.errors import ShapeError
 from lazyframe.random import counts
 from lazyframe.random.continuous import real, vector_shape
 from lazyframe.random.gammas import gamma
@@ -29,8 +29,6 @@ def probability(x: ArrayLike, name: str) -> Tensor:
 
 def _count(x: ArrayLike, name: str) -> Tensor:
     count = lf.asarray(x)
-    if count.dtype.kind not in "biu" and count.ndim:  # NumPy lets a lone float through
-        raise DTypeError(f"{name} must hold integers, not {count.dtype}")
     require(count >= 0, f"{name} must not be negative")
     return count.astype(INT64)
 

@@ -7,13 +7,15 @@ import operator
 from collections.abc import MutableSequence
 from typing import Any, Self
 
+import numpy as np
+
 import lazyframe as lf
 from lazyframe.dtypes import FLOATING, INT64, UINT64
-from lazyframe.errors import ShapeError
+from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.random.continuous import Continuous, real
 from lazyframe.random.discrete import Discrete
 from lazyframe.random.stream import draw_shape, require
-from lazyframe.shapes import Shape
+from lazyframe.shapes import Shape, as_axis
 from lazyframe.tensor.operands import ArrayLike, deliver, writable
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
@@ -28,17 +30,19 @@ class Generator(Continuous, Discrete):
         """Return new generators whose streams are unrelated to this one's and to each other."""
         return [self.from_state(state) for state in self.bits((n_children, 2))]
 
-    def permutation(self, x: ArrayLike, axis: int = 0) -> Tensor:
+    def permutation(self, x: ArrayLike, axis: int = 0) -> Any:
         """Return a tensor's slices along an axis in random order, or the integers up to `x`."""
-        if not lf.ndim(x):
+        if not (items := _items(x)).ndim:
             return self._orders((max(operator.index(x), 0),))
-        return lf.take(x, self._orders((lf.size(x, axis),)), axis)
+        return _taken(items, self._orders((items.shape[as_axis(axis, items.ndim)],)), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Put a tensor's slices along an axis, or a list's items, in random order in place."""
         if isinstance(x, MutableSequence):
             for place, item in enumerate([x[i] for i in self.permutation(len(x)).tolist()]):
                 x[place] = item
+        elif isinstance(_items(x), np.ndarray):
+            x[...] = self.permutation(x, axis)
         elif not (target := writable(x)).ndim:
             raise TypeError("a tensor without axes cannot be shuffled")
         else:
@@ -59,9 +63,10 @@ class Generator(Continuous, Discrete):
         p: ArrayLike = None,
         axis: int = 0,
         shuffle: bool = True,
-    ) -> Tensor:
+    ) -> Any:
         """Return slices of `a` along an axis, or integers below `a`, with probabilities `p`."""
-        total = lf.size(a, axis) if lf.ndim(a) else operator.index(a)
+        items = _items(a)
+        total = items.shape[as_axis(axis, items.ndim)] if items.ndim else operator.index(a)
         shape = draw_shape(size)
         count = math.prod(shape)
         if count and total <= 0:
@@ -75,7 +80,7 @@ class Generator(Continuous, Discrete):
         else:
             places = self.integers(total, size=count) if replace else self._distinct(total, count)
         places = places.reshape(shape).copy()
-        return lf.take(a, places, axis) if lf.ndim(a) else places
+        return _taken(items, places, axis) if items.ndim else places
 
     def _orders(self, shape: Shape) -> Tensor:
         """Return a random permutation along the last axis."""
@@ -102,13 +107,25 @@ class Generator(Continuous, Discrete):
     def _distinct(self, total: int, count: int) -> Tensor:
         draws = 2 * count + 100
         if total < 4 * draws:
-            return self.permutation(total)[:count]
+            return self._orders((total,))[:count]
         # Keep the first of each value. The chance that too few are left is below 1e-80.
         values = self.integers(total, size=draws)
         order = lf.argsort(values, stable=True)
         is_repeat = lf.zeros(draws, bool)
         is_repeat[order[1:]] = values[order[1:]] == values[order[:-1]]
         return values[lf.argsort(is_repeat, stable=True)[:count]]
+
+
+def _items(x: ArrayLike) -> Any:
+    """Return a tensor, or a NumPy array of what no tensor holds, such as strings."""
+    try:
+        return lf.asarray(x)
+    except DTypeError:
+        return np.asarray(x)
+
+
+def _taken(items: Any, places: Tensor, axis: int) -> Any:
+    return items.take(places if isinstance(items, Tensor) else np.asarray(places), axis)
 
 
 def _probabilities(given: ArrayLike, total: int) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 import lazyframe as lf
+from lazyframe.runtime.tiers import lock
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.tensor import Tensor
 
@@ -34,14 +35,9 @@ def _kind(key: Hashable) -> _Kind:
 
 
 def recurring(method: Callable[Concatenate[S, P], Tensor]) -> Callable[Concatenate[S, P], Tensor]:
-    """Wrap a method whose parameters come before `size`, and that uses nothing but the state."""
+    """Wrap a method whose parameters come before `size`."""
     names = list(inspect.signature(method).parameters)[1:]
     parameters = names[: names.index("size")]
-
-    def from_state(cls: Any, state: Tensor, args: Any, kwargs: Any) -> Tensor:
-        stream = object.__new__(cls)
-        stream.state = state
-        return method(stream, *args, **kwargs)
 
     @functools.wraps(method)
     def draw(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
@@ -53,11 +49,12 @@ def recurring(method: Callable[Concatenate[S, P], Tensor]) -> Callable[Concatena
         except TypeError:  # a list, or a tensor for `out`
             return method(self, *args, **kwargs)
         if kind.compiled:
-            return kind.compiled(type(self), self.state, args, kwargs)
+            with lock:  # or two threads could start from one state
+                return kind.compiled(self, *args, **kwargs)
         result = method(self, *args, **kwargs)
         kind.draws += result.size <= LARGEST
         if kind.draws >= DRAWS_BEFORE_COMPILING:
-            kind.compiled = lf.compile(from_state)
+            kind.compiled = lf.compile(method)
         return result
 
     return draw

@@ -17,6 +17,7 @@ from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INT32, INT64, UINT64, D
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.primitives.random import multiply_high, threefry
 from lazyframe.random.recurring import recurring
+from lazyframe.runtime.tiers import lock
 from lazyframe.shapes import Shape, as_shape
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver
@@ -31,9 +32,11 @@ def require(holds: ArrayLike, message: str) -> None:
 
 def draw_shape(size: Any, *parameters: ArrayLike) -> Shape:
     """Return the shape of a draw: `size`, or without one that of the parameters."""
-    shapes = [lf.shape(x) for x in parameters]
+    shapes = [() if isinstance(x, int) else lf.shape(x) for x in parameters]
     if size is None:
         return lf.broadcast_shapes(*shapes)
+    if min(as_shape(size), default=0) < 0:
+        raise ShapeError(f"size must not be negative, and is {size}")
     if lf.broadcast_shapes(as_shape(size), *shapes) != as_shape(size):
         raise ShapeError(f"parameters of the shapes {shapes} do not broadcast to size {size}")
     return as_shape(size)
@@ -60,6 +63,8 @@ def initial_state(seed: Any) -> Tensor:
         word = lf.asarray(seed)
     elif isinstance(seed, int) and 0 <= seed < 1 << 64:
         word = lf.asarray(seed, UINT64)
+    elif isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
+        return lf.asarray(np.random.default_rng(seed).integers(1 << 64, size=2, dtype=np.uint64))
     else:
         if not isinstance(seed, np.random.SeedSequence):
             seed = np.random.SeedSequence(np.asarray(seed, object).tolist())
@@ -76,6 +81,15 @@ class Stream:
     def __init__(self, seed: Any = None) -> None:
         self.state = initial_state(seed)
 
+    # As a tree without leaves, it passes through transforms, and any other can take its place in
+    # a compiled call.
+    def __tree_flatten__(self) -> tuple[tuple[()], Self]:
+        return (), self
+
+    @classmethod
+    def __tree_unflatten__(cls, stream: Self, children: Any) -> Self:
+        return stream
+
     @classmethod
     def from_state(cls, state: ArrayLike) -> Self:
         """Return a generator that goes on from a copy of another's `state`."""
@@ -88,10 +102,11 @@ class Stream:
         shape = draw_shape(size)
         count = math.prod(shape)
         state = current.get().random_state(self.state)
-        counters = state[1] + lf.arange(count, dtype=UINT64).reshape(shape) if shape else state[1]
-        bits = wrap(threefry(read(state[0]), read(counters)))
-        state[1] += count
-        return bits
+        with lock:  # or two threads could start from one state
+            key, counter = state
+            state[1] = counter + count
+        counters = counter + lf.arange(count, dtype=UINT64).reshape(shape) if shape else counter
+        return wrap(threefry(read(key), read(counters)))
 
     def bytes(self, length: int) -> bytes:
         """Return random bytes."""
@@ -136,11 +151,13 @@ class Stream:
             raise DTypeError(f"random integers need an integer dtype, not {dtype}")
         low, high = (0, low) if high is None else (low, high)
         low, high = (x if isinstance(x, int) else _whole(x) for x in (low, high))
+        shape = draw_shape(size, low, high)
+        if not math.prod(shape):
+            return lf.zeros(shape, dtype)
         require(low <= high if endpoint else low < high, "low must be below high")
         last = high if endpoint else high - 1
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         require((low >= least) & (last <= most), f"low or high is out of bounds for {dtype}")
-        shape = draw_shape(size, low, last)
         start, count = _word(low), _word(last) - _word(low) + 1
         # A fraction of 128 bits times the count. No value is favoured by more than 2**-64.
         upper, lower = self.bits(shape), self.bits(shape)

@@ -66,11 +66,11 @@ class _Report:
         values: dict[Node, Any] = dict(zip(graph.inputs, arrays, strict=True))
         for node in graph.nodes[len(arrays) :]:
             op = node.op
-            bodies = {op: backend.compile(op.in_place)} if isinstance(op, Loop) else {}
+            runners = {op: op.runner(backend.compile)} if isinstance(op, Loop) else {}
 
-            def run(node: Node = node, bodies: Any = bodies) -> None:
+            def run(node: Node = node, runners: Any = runners) -> None:
                 given = {x: values[x] for x in node.inputs}
-                (values[node],) = interpreter.run([node], given, [node], bodies)
+                (values[node],) = interpreter.run([node], given, [node], runners)
 
             took = _time(_seconds(run, tuple))
             if isinstance(op, Loop):
