@@ -67,6 +67,9 @@ class Blank(Primitive):
 
     type: ArrayType
 
+    def attributes(self) -> str:
+        return ""  # so that two are never merged, which would make one a copy of the other
+
     def infer(self) -> ArrayType:
         return self.type
 
