@@ -13,7 +13,7 @@ def _library(xp, array, **features):
 def lazyframe():
     import lazyframe as lf
 
-    transforms = {"compile": lf.compile, "value_and_grad": lf.value_and_grad}
+    transforms = {"compile": lf.compile, "value_and_grad": lf.value_and_grad, "scan": lf.scan}
     return _library(lf, lf.asarray, finish=lf.evaluate, **transforms)
 
 

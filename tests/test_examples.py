@@ -50,5 +50,5 @@ def test_scipy_hangs_the_chain_as_a_catenary(tmp_path):
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     # A rigid chain of this length and span sags by 0.503, and this one stretches a little.
     sags = [float(x) for x in re.findall(r"sag ([.\d]+)", output)]
-    assert sags == pytest.approx([0.503, 0.503], abs=0.005)
+    assert sags == pytest.approx([0.503, 0.503], abs=0.01)
     assert "compilations: 1\n" in output

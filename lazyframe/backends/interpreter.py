@@ -21,11 +21,11 @@ def compile(graph: Graph, compile_body: Callable[[Graph], Executable] | None = N
     constants = {node: node.value for node in graph.nodes if node.op is DATA}
     steps = [node for node in graph.nodes[len(graph.inputs) :] if node.op is not DATA]
     loops = (node.op for node in steps if isinstance(node.op, Loop))
-    runners = {op: op.runner(compile_body or compile) for op in loops}
+    bodies = {op: op.stepper(compile_body or compile) for op in loops}
 
     def executable(*arrays: Array) -> list[Array]:
         values = constants | dict(zip(graph.inputs, arrays, strict=True))
-        return run(steps, values, graph.outputs, runners)
+        return run(steps, values, graph.outputs, bodies)
 
     return executable
 
@@ -34,7 +34,7 @@ def run(
     steps: Sequence[Node],
     values: dict[Node, Any],
     outputs: Sequence[Node],
-    runners: Mapping[Loop, Executable],
+    bodies: Mapping[Loop, Executable],
 ) -> list[Any]:
     """Compute `steps` in order, from `values` for the rest. Each output owns its memory."""
     last_reader: dict[Node, Node | None] = {x: node for node in steps for x in node.inputs}
@@ -47,7 +47,7 @@ def run(
                 if last_reader[x] is node:
                     values.pop(x, None)
             if node.dtype is BUNDLE:
-                parts = (runners[op] if type(op) is Loop else op.reference)(*arrays)
+                parts = op.run(bodies[op], arrays) if type(op) is Loop else op.reference(*arrays)
                 values[node] = tuple(map(np.asarray, parts))
                 del parts
             elif isinstance(op, Patch) and memory.is_spare(arrays, 0):

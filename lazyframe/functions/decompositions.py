@@ -207,7 +207,7 @@ def pinv(
     """Return the pseudo-inverse, without the singular values below `rtol` times the largest."""
     (x,) = _matrices(a, square=False)
     share = next(given for given in (rcond, rtol, rank_tolerance(x)) if given is not None)
-    shares = read(broadcast_to(as_node(share, FLOAT64), x.shape[:-2]))
+    shares = read(broadcast_to(as_node(share, FLOAT64), x.shape[:-2])[..., None, None])
     return _run(linalg.PseudoInverse(), [x, shares], _NO_SVD)[0]
 
 

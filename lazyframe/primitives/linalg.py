@@ -1,6 +1,6 @@
 """Solving with and factorising stacks of matrices, which NumPy's LAPACK does.
 
-No reference raises. A routine that can fail gives a flag as its last result, for a check.
+No reference raises. A routine that can fail gives, last, a flag for each matrix, for a check.
 Derivatives of routines on Hermitian matrices symmetrise the tangent, as JAX's do.
 """
 
@@ -29,10 +29,12 @@ from lazyframe.primitives.matrices import (
     hermitian,
     inverse,
     offsets,
+    or_nan,
     product,
     quotient,
     require_square,
     solve_lower,
+    stack_of,
     trace,
 )
 from lazyframe.primitives.sources import Pick
@@ -40,7 +42,7 @@ from lazyframe.primitives.views import slice_axis
 
 
 class Routine(Stacked):
-    """A LAPACK routine with several results, and a last one that says whether it succeeded."""
+    """A LAPACK routine with several results, and a last one that says where it succeeded."""
 
     __slots__ = ()
 
@@ -61,17 +63,11 @@ class Routine(Stacked):
         return ArrayType((), BUNDLE)
 
     def reference(self, *arrays: Array, **_: Any) -> list[Array]:
-        types = self.types(*arrays)
-        try:
-            results, is_ok = self.compute(*arrays), True
-        except np.linalg.LinAlgError:
-            results, is_ok = [np.full(shape, np.nan) for shape, _ in types], False
-        pairs = zip(results, types, strict=True)
-        return [*(np.asarray(x, dtype, order="C") for x, (_, dtype) in pairs), np.array(is_ok)]
+        return or_nan(self.compute, arrays, self.types(*arrays))
 
     def picked(self, bundle: Node) -> list[Node]:
         """Return the results and the flag."""
-        types = [*self.types(*bundle.inputs), ArrayType((), BOOL)]
+        types = [*self.types(*bundle.inputs), ArrayType(stack_of(bundle.inputs), BOOL)]
         return [Pick(number, own)(bundle) for number, own in enumerate(types)]
 
     def of(self, a: Term) -> list[Term]:
@@ -269,15 +265,15 @@ class SVD(Routine):
 
 @dataclass(frozen=True, slots=True)
 class PseudoInverse(Routine):
-    """The inverse on the singular values above a share, the second input, of the largest."""
+    """The inverse on the singular values above a share of the largest, given as 1 by 1 matrices."""
 
     def types(self, a: Node, share: Node) -> list[ArrayType]:
-        return [ArrayType((*a.shape[:-2], a.shape[-1], a.shape[-2]), a.dtype)]
+        return [ArrayType((*stack_of([a, share]), a.shape[-1], a.shape[-2]), a.dtype)]
 
     def compute(self, a: Array, share: Array) -> list[Array]:
         if np.isinf(a).any():
             raise np.linalg.LinAlgError
-        return [np.linalg.pinv(a, share)]
+        return [np.linalg.pinv(np.broadcast_arrays(a, share)[0], share[..., 0, 0])]
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> list[Node | None]:
         return Routine.jvp(self, result, primals, tangents) if tangents[0] else [None, None]
@@ -288,6 +284,3 @@ class PseudoInverse(Routine):
         left = product(adjoint(da), adjoint(p), p)
         outside = right - product(right, a, p) + left - product(p, product(a, left))
         return [outside - product(p, da, p)]
-
-    def batch(self, result: Node, *inputs: Batch, **_: Any) -> list[Node]:
-        return self.picked(self(*(x.full() for x in inputs)))

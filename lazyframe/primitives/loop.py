@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazyframe.dtypes import BOOL, Array
 from lazyframe.errors import ShapeError
 from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes
-from lazyframe.primitives.base import Primitive
+from lazyframe.primitives.base import Patch, Primitive
 from lazyframe.primitives.sources import Pick
+
+Runner: TypeAlias = Callable[..., Sequence[Array]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +49,7 @@ class Loop(Primitive):
     def is_native(self, node: Node) -> bool:
         return all(x.op.is_native(x) for x in self.body.nodes if isinstance(x.op, Primitive))
 
-    def run(self, body: Callable[..., Sequence[Array]], arrays: Sequence[Array]) -> Sequence[Array]:
+    def run(self, body: Runner, arrays: Sequence[Array]) -> Sequence[Array]:
         """Run the loop in Python, given an executable of its body."""
         count = len(self.body.outputs)
         carried: Sequence[Array] = [array.copy() for array in arrays[:count]]
@@ -53,6 +57,37 @@ class Loop(Primitive):
         while carried[0]:
             carried = body(*carried, *fixed)
         return carried
+
+    def stepper(self, compile: Callable[[Graph], Runner]) -> Runner:
+        """Return an executable of `in_place`, given what makes an executable of a graph.
+
+        An array that a step only patches is patched here, since an executable might copy it.
+        """
+        body, count = self.body, len(self.body.outputs)
+        uses = Counter([*body.outputs, *(x for node in body.nodes for x in node.inputs)])
+        replaced: list[int] = []
+        patches: list[tuple[int, Any, Nodes]] = []
+        for at, node in enumerate(body.outputs):
+            chain = []
+            while isinstance(node.op, Patch) and uses[node] == 1:
+                chain.append((at, node.op, node.inputs[1:]))
+                node = node.inputs[0]
+            if node is body.inputs[at]:
+                patches += reversed(chain)
+            else:
+                replaced.append(at)
+        outputs = [body.outputs[at] for at in replaced] + [x for *_, own in patches for x in own]
+        step = compile(Graph(body.inputs, tuple(outputs), tuple(enumerate(replaced))))
+
+        def executable(*arrays: Array) -> Sequence[Array]:
+            carried, results = list(arrays[:count]), iter(step(*arrays))
+            for at in replaced:
+                carried[at] = next(results)
+            for at, op, operands in patches:
+                op.patch(carried[at], *itertools.islice(results, len(operands)))
+            return carried
+
+        return executable
 
     @property
     def in_place(self) -> Graph:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from lazyframe.primitives.batching import Batch, Stacked
 from lazyframe.primitives.elementwise import Term, equal
 from lazyframe.primitives.reductions import MAX, reduce, total
 from lazyframe.primitives.sources import Iota
-from lazyframe.shapes import Layout, broadcast_shapes, contiguous
+from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 LARGEST_UNDIVIDED_TRIANGLE = 32
 PADE_ORDER = 13
@@ -29,6 +29,32 @@ PADE_ORDER = 13
 def require_square(a: Node) -> None:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ShapeError("it needs square matrices")
+
+
+def stack_of(operands: Sequence[Node | Array]) -> Shape:
+    """Return the shape that the axes before the matrices broadcast to."""
+    return broadcast_shapes(*(x.shape[:-2] for x in operands))
+
+
+def or_nan(
+    compute: Callable[..., Sequence[Array]], arrays: Sequence[Array], types: Sequence[ArrayType]
+) -> list[Array]:
+    """Return a routine's results, with NaN where it fails, and whether each matrix succeeded."""
+    stack = stack_of(arrays)
+    is_ok = np.ones(stack, bool)
+    try:
+        results = compute(*arrays)
+    except np.linalg.LinAlgError:  # NumPy does not say which, and the others may yet be wanted
+        results = [np.full(shape, np.nan, dtype) for shape, dtype in types]
+        arrays = [np.broadcast_to(x, stack + x.shape[-2:]) for x in arrays]
+        for at in np.ndindex(stack):
+            try:
+                for whole, part in zip(results, compute(*(x[at] for x in arrays)), strict=True):
+                    whole[at] = part
+            except np.linalg.LinAlgError:
+                is_ok[at] = False
+    pairs = zip(results, types, strict=True)
+    return [*(np.asarray(x, dtype, order="C") for x, (_, dtype) in pairs), is_ok]
 
 
 def product(*factors: Term) -> Term:
@@ -116,7 +142,7 @@ class Solve(Stacked):
         require_square(a)
         if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
             raise ShapeError(f"the right side must have {a.shape[-1]} rows")
-        return ArrayType(broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], a.dtype)
+        return ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
 
     def reference(self, a: Array, b: Array) -> Array:
         if self.is_upper and a.shape[-1] > LARGEST_UNDIVIDED_TRIANGLE:
@@ -126,12 +152,9 @@ class Solve(Stacked):
                 a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ late
             )
             return np.concatenate([early, late], -2)
-        try:  # an upper triangle needs no pivoting, so that this is plain substitution
-            return np.linalg.solve(a, b)
-        except np.linalg.LinAlgError:
-            return np.full(
-                broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], np.nan, a.dtype
-            )
+        # An upper triangle needs no pivoting, so that this is plain substitution.
+        type = ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
+        return or_nan(lambda a, b: [np.linalg.solve(a, b)], [a, b], [type])[0]
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
         da, db = tangents

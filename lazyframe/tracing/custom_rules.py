@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazyframe import tree
+from lazyframe import transforms, tree
 from lazyframe.dtypes import INEXACT
 from lazyframe.errors import TraceError
 from lazyframe.graph import ArrayType, Node, Nodes
@@ -91,6 +91,7 @@ class _Call:
         self.bases: list[Tensor] = []
         self.types: list[ArrayType] = []
         self.results = tree.structure(None)
+        self.was_reversed = False
 
     def all_arguments(self, nodes: Sequence[Node]) -> list[Any]:
         args = list(self.arguments.holding(nodes))
@@ -199,9 +200,16 @@ class custom_vjp(_Custom):
         self.rules = fwd, bwd
 
     def _tangents(self, call: _Call, primals: Nodes, tangents: Tangents) -> Sequence[Node]:
-        if not linear_scopes(tangents):
-            raise refusal()
         (fwd, bwd), count = self.rules, len(call.bases)
+        if not linear_scopes(tangents):
+            if not call.was_reversed:
+                raise refusal()
+            # Forward over reverse mode, as in a Hessian, sees `fwd` in the function's place.
+            with _Rule(call.bases, [*primals, *filter(None, tangents)], repeats=True) as frame:
+                return self._tangents_of_fwd(
+                    call, list(map(frame.plain, primals[count:])), tangents
+                )
+        call.was_reversed = True
         with _Rule(call.bases, primals, repeats=True) as frame:
             result = fwd(*call.all_arguments(list(map(frame.plain, primals[count:]))))
             value, kept = _pair(result, "residuals")
@@ -230,6 +238,15 @@ class custom_vjp(_Custom):
 
         moving = list(filter(None, tangents))
         return adjoint([*primals[:count], *residuals.nodes], moving, call.types, pull)
+
+    def _tangents_of_fwd(self, call: _Call, args: Sequence[Node], tangents: Tangents) -> list[Node]:
+        with Differentiation("jvp") as frame:
+            pairs = zip(args, tangents, strict=True)
+            fresh = [frame.variable(x) if t else x for x, t in pairs]
+            outputs = call.outputs(self.rules[0](*call.all_arguments(fresh))[0], "result")
+            given = {x: t for x, t in zip(fresh, tangents, strict=True) if t}
+            found = transforms.jvp(outputs, given, frame.scope)
+        return [t or zeros(*x.type) for x, t in zip(outputs, found, strict=True)]
 
 
 def _pair(result: Any, second: str) -> tuple[Any, Any]:

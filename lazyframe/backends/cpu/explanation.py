@@ -66,11 +66,11 @@ class _Report:
         values: dict[Node, Any] = dict(zip(graph.inputs, arrays, strict=True))
         for node in graph.nodes[len(arrays) :]:
             op = node.op
-            runners = {op: op.runner(backend.compile)} if isinstance(op, Loop) else {}
+            bodies = {op: backend.compile(op.in_place)} if isinstance(op, Loop) else {}
 
-            def run(node: Node = node, runners: Any = runners) -> None:
+            def run(node: Node = node, bodies: Any = bodies) -> None:
                 given = {x: values[x] for x in node.inputs}
-                (values[node],) = interpreter.run([node], given, [node], runners)
+                (values[node],) = interpreter.run([node], given, [node], bodies)
 
             took = _time(_seconds(run, tuple))
             if isinstance(op, Loop):

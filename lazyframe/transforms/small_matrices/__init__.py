@@ -19,7 +19,6 @@ from lazyframe.primitives.elementary import exp, log
 from lazyframe.primitives.elementwise import Term, logical_not
 from lazyframe.primitives.linalg import CheckedSolve, Cholesky, SignedLogDeterminant
 from lazyframe.primitives.matrices import Adjugate, Determinant, Solve, as_column, identity
-from lazyframe.primitives.reductions import PRODUCT, reduce
 from lazyframe.primitives.sources import literal
 from lazyframe.primitives.views import broadcast_to
 from lazyframe.shapes import broadcast_shapes
@@ -67,7 +66,8 @@ def expand(op: Op, inputs: Nodes) -> Node | Nodes | None:
     logarithm = functools.reduce(operator.add, map(log.of, sizes))
     if isinstance(op, Determinant):  # a running product could overflow where the whole does not
         return (sign * exp.of(logarithm).to(wide)).to(dtype).node
-    return sign.to(dtype).node, logarithm.to(component(dtype)).node, literal(True, is_regular.dtype)
+    is_ok = broadcast_to(literal(True, is_regular.dtype), stack)
+    return sign.to(dtype).node, logarithm.to(component(dtype)).node, is_ok
 
 
 def _product(factors: Iterable[Term]) -> Term:
@@ -75,7 +75,7 @@ def _product(factors: Iterable[Term]) -> Term:
 
 
 def _checked(matrices: Term, conditions: Iterable[Term]) -> Nodes:
-    """Return the matrices, with NaN in those that miss a condition, and whether none does."""
+    """Return the matrices, with NaN in those that miss a condition, and which meet them all."""
     is_ok = _product(conditions)
     result = as_column(as_column(is_ok)).choose(matrices, math.nan)
-    return result.node, reduce(PRODUCT, is_ok.node, range(is_ok.node.ndim))
+    return result.node, is_ok.node
