@@ -187,3 +187,12 @@ def test_a_c_kernel(wrap, tmp_path):
     assert_allclose(run(x), -3 * x[1])
     with pytest.raises(RuntimeError, match="status 7"):
         run(x.astype(np.float32))
+
+
+def test_what_the_body_reads_is_guarded_and_its_draws_are_fresh():
+    settings, rng = {"scale": 1.0}, lf.random.default_rng(0)
+    op = new_op(lambda x: x * settings["scale"] + rng.random())
+    compiled = lf.compile(lambda x: op(x))
+    first, second = compiled(1.0), compiled(1.0)
+    settings["scale"] = 10.0
+    assert first != second and max(first, second) < 2 < 10 <= compiled(1.0)
