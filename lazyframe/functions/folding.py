@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from lazyframe import dtypes
-from lazyframe.dtypes import BOOL, COMPLEX, INEXACT, INT64, UINT64, as_dtype
+from lazyframe.dtypes import BOOL, INEXACT, INT64, UINT64, as_dtype
 from lazyframe.graph import Node
 from lazyframe.primitives import elementwise, reductions, views
 from lazyframe.primitives.elementwise import cast
-from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Accumulate, Reduction
+from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, Accumulate, Reduction
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Shape, as_axes, as_axis
 from lazyframe.tensor.frames import current
@@ -26,19 +27,26 @@ def reduced(
 ) -> Node:
     """Combine along axes, with NumPy's options."""
     axes = folded_axes(x, axis)
-    identity = kind.identity(x.dtype) if x.dtype not in COMPLEX or kind in (SUM, PRODUCT) else 0
-    start = as_node(identity if initial is None else initial, x.dtype)
-    if where is not True:
-        if initial is None and kind in (MAX, MIN):
-            raise ValueError(f"a {kind} with `where` needs `initial`")
-        mask = views.broadcast_to(as_node(where, BOOL), x.shape)
-        x = elementwise.where(mask, x, start if kind in (MAX, MIN) else literal(identity, x.dtype))
-    if initial is not None and any(x.shape[i] == 0 for i in axes):
-        result = views.broadcast_to(start, tuple(n for i, n in enumerate(x.shape) if i not in axes))
-    else:
+    if initial is None and where is True:
         result = reductions.reduce(kind, x, axes)
-        result = result if initial is None else kind.op(start, result)
+    else:
+        result = _with_start(kind, x, axes, initial, where)
     return views.reshape(result, kept_shape(x.shape, axes)) if keepdims else result
+
+
+def _with_start(
+    kind: Reduction, x: Node, axes: tuple[int, ...], initial: ArrayLike, where: ArrayLike
+) -> Node:
+    if initial is None and kind in (MAX, MIN):
+        raise ValueError(f"a {kind} with `where` needs `initial`")
+    start = as_node(kind.identity(x.dtype) if initial is None else initial, x.dtype)
+    if where is not True:
+        unchosen = start if kind in (MAX, MIN) else literal(kind.identity(x.dtype), x.dtype)
+        x = elementwise.where(views.broadcast_to(as_node(where, BOOL), x.shape), x, unchosen)
+    if any(x.shape[i] == 0 for i in axes):
+        return views.broadcast_to(start, tuple(n for i, n in enumerate(x.shape) if i not in axes))
+    result = reductions.reduce(kind, x, axes)
+    return result if initial is None else kind.op(start, result)
 
 
 def folded_axes(x: Node, axis: Any) -> tuple[int, ...]:
@@ -46,6 +54,7 @@ def folded_axes(x: Node, axis: Any) -> tuple[int, ...]:
     return as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
 
 
+@functools.lru_cache(maxsize=4096)
 def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple(1 if i in axes else n for i, n in enumerate(shape))
 

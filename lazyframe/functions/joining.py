@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import as_dtype
+from lazyframe.dtypes import Array, as_dtype
 from lazyframe.errors import ShapeError
 from lazyframe.functions.creation import array, iota, zeros
 from lazyframe.functions.shaping import (
@@ -43,6 +43,9 @@ __all__ = [
     "dstack", "hsplit", "hstack", "insert", "repeat", "resize", "roll", "row_stack", "split",
     "stack", "tile", "unstack", "vsplit", "vstack",
 ]  # fmt: skip
+
+# Up to this many runs of neighbours are joined as slices, which needs no table of positions.
+MOST_RUNS = 8
 
 
 def concatenate(
@@ -225,11 +228,20 @@ def roll(a: ArrayLike, shift: Any, axis: Any = None) -> Tensor:
     return x
 
 
+def picked(x: Tensor, axis: int, places: Array) -> Tensor:
+    """Return the slices at known positions along an axis, as a new tensor."""
+    cuts = np.flatnonzero(np.diff(places) != 1) + 1
+    if not places.size or cuts.size >= MOST_RUNS:
+        return along(x, axis, from_array(places))
+    runs = np.split(places, cuts)
+    return concatenate([along(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
+
+
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     """Return the array without some slices along an axis."""
     x, axis = _flat_or_along(arr, axis)
     kept = np.delete(np.arange(x.shape[axis]), obj if isinstance(obj, slice) else _integers(obj))
-    return along(x, axis, from_array(kept))
+    return picked(x, axis, kept)
 
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
@@ -242,7 +254,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     count = new.shape[axis] if places.size == 1 else places.size
     new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(size), places, np.arange(size, size + count))
-    return along(concatenate([x, new], axis), axis, from_array(order))
+    return picked(concatenate([x, new], axis), axis, order)
 
 
 concat, row_stack = concatenate, vstack

@@ -12,10 +12,10 @@ from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import rint
 from lazyframe.functions.bridge import Bridged
 from lazyframe.functions.creation import full, linspace
-from lazyframe.functions.joining import concatenate
+from lazyframe.functions.joining import concatenate, picked
 from lazyframe.functions.quantiles import median
 from lazyframe.functions.shaping import along, broadcast_to
-from lazyframe.tensor.operands import ArrayLike, as_tensor, from_array
+from lazyframe.tensor.operands import ArrayLike, as_tensor
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["pad"]
@@ -63,7 +63,7 @@ def _margin(x: Tensor, axis: int, side: int, widths: list[int], mode: str, setti
     size, width = x.shape[axis], widths[side]
     if mode in ("edge", "wrap", "reflect", "symmetric"):
         sources = np.pad(np.arange(size), widths, mode)  # type: ignore[call-overload]
-        return along(x, axis, from_array(sources[widths[0] + size :] if side else sources[:width]))
+        return picked(x, axis, sources[widths[0] + size :] if side else sources[:width])
     own = None if setting is None else broadcast_to(setting, (x.ndim, 2))[axis, side]
     if mode == "linear_ramp":
         edge = along(x, axis, -side)

@@ -14,10 +14,11 @@ from lazyframe.functions.folding import accumulated, for_total, reduced
 from lazyframe.functions.transcendental import sqrt
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
-from lazyframe.primitives.elementwise import cast
+from lazyframe.primitives.elementwise import Term, cast
+from lazyframe.primitives.indexing import Gather
 from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
-from lazyframe.shapes import as_axes, as_axis
+from lazyframe.shapes import Layout, as_axes, as_axis, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
@@ -26,6 +27,10 @@ __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
     "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
 ]  # fmt: skip
+
+# Finding an extreme and then its position reads a row twice, which costs once it leaves the cache.
+LONGEST_SEARCHED_TWICE = 1 << 16
+SEARCHED_BLOCK = 4096
 
 
 def sum(
@@ -107,16 +112,16 @@ def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> 
     return sum(as_node(a, BOOL), axis, keepdims=keepdims)
 
 
-def _for_moments(a: ArrayLike, dtype: Any) -> tuple[Tensor, DType]:
+def _for_moments(a: ArrayLike, dtype: Any) -> tuple[Node, DType]:
     """Return the operand in the dtype that it is summed in, and the dtype of its mean."""
     x = as_node(a)
     dtype = as_dtype(dtype) if dtype is not None else x.dtype if x.dtype in INEXACT else FLOAT64
-    return wrap(cast(x, dtypes.widened(dtype))), dtype
+    return cast(x, dtypes.widened(dtype)), dtype
 
 
-def _count(x: Tensor, axis: Any, keepdims: bool, where: ArrayLike) -> Any:
+def _count(x: Node, axis: Any, keepdims: bool, where: ArrayLike) -> Any:
     if where is True:
-        return math.prod(x.shape[i] for i in as_axes(axis, x.ndim))
+        return math.prod(map(x.shape.__getitem__, as_axes(axis, len(x.shape))))
     mask = views.broadcast_to(as_node(where, BOOL), x.shape)
     return count_nonzero(mask, axis, keepdims=keepdims).astype(dtypes.component(x.dtype))
 
@@ -132,8 +137,9 @@ def mean(
 ) -> Tensor:
     """Return the arithmetic mean along axes."""
     x, dtype = _for_moments(a, dtype)
-    total = sum(x, axis, keepdims=keepdims, where=where)
-    return deliver(as_node(total / _count(x, axis, keepdims, where), dtype), out)
+    total, count = reduced(SUM, x, axis, keepdims, where=where), _count(x, axis, keepdims, where)
+    wide = x.dtype if x.dtype in INEXACT else FLOAT64
+    return deliver(cast(elementwise.divide(cast(total, wide), as_node(count, wide)), dtype), out)
 
 
 _mean = mean  # `var` and `std` have a keyword of that name
@@ -144,10 +150,10 @@ def squared_magnitude(x: Tensor) -> Tensor:
 
 
 def _variance(
-    x: Tensor, axis: Any, ddof: Any, keepdims: bool, where: ArrayLike, mean: ArrayLike
+    x: Node, axis: Any, ddof: Any, keepdims: bool, where: ArrayLike, mean: ArrayLike
 ) -> Tensor:
     centre = _mean(x, axis, keepdims=True, where=where) if mean is None else mean
-    total = sum(squared_magnitude(x - centre), axis, keepdims=keepdims, where=where)
+    total = sum(squared_magnitude(wrap(x) - centre), axis, keepdims=keepdims, where=where)
     freedom = _count(x, axis, keepdims, where) - ddof
     return total / (maximum if isinstance(freedom, Tensor) else builtins.max)(freedom, 0)
 
@@ -194,6 +200,9 @@ def _first_extreme(kind: Reduction, x: Node, axis: int | None, keepdims: bool) -
         return views.reshape(found, (1,) * x.ndim) if keepdims else found
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
+    if size > LONGEST_SEARCHED_TWICE and x.size and math.prod(x.shape[axis:]) == size:
+        found = _first_extreme_by_blocks(kind, views.reshape(x, (x.size // size, size)))
+        return views.reshape(found, x.shape[:axis] + (1,) * keepdims + x.shape[axis + 1 :])
     wins = elementwise.equal(x, reduced(kind, x, axis, True))
     if x.dtype in INEXACT:
         wins = elementwise.add(wins, arithmetic.not_equal(x, x))
@@ -201,6 +210,19 @@ def _first_extreme(kind: Reduction, x: Node, axis: int | None, keepdims: bool) -
     places = views.reshape(cast(Iota(size)(), dtype), (size,) + (1,) * (x.ndim - axis - 1))
     candidates = elementwise.where(wins, places, literal(size, dtype))
     return cast(reduced(MIN, candidates, axis, keepdims), INT64)
+
+
+def _first_extreme_by_blocks(kind: Reduction, rows: Node) -> Node:
+    """Find the best block of each row, and search only that and the rest after the last block."""
+    count, size = rows.shape
+    end = size - size % SEARCHED_BLOCK
+    blocks = Layout((count, end // SEARCHED_BLOCK, SEARCHED_BLOCK), (size, SEARCHED_BLOCK, 1))
+    best = _first_extreme(kind, reduced(kind, views.view(rows, blocks), 2), 1, False)
+    start = Term(best) * SEARCHED_BLOCK
+    block = Gather(contiguous((SEARCHED_BLOCK,)))(rows, (start + Term(Iota(count)()) * size).node)
+    candidates = views.concatenate([block, views.slice_axis(rows, 1, slice(end, None))], 1)
+    at = Term(_first_extreme(kind, candidates, 1, False))
+    return (at + arithmetic.less.of(at, SEARCHED_BLOCK).choose(start, end - SEARCHED_BLOCK)).node
 
 
 def argmax(

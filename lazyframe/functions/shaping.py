@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -45,15 +46,21 @@ def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
     if order not in ("C", "A", "K", None):
         raise ValueError(f"there is no order {order!r}")
     base, layout = located(x)
-    rest = math.prod(n for n in wanted if n != -1)
-    shape = tuple(layout.size // rest if n == -1 and rest else n for n in wanted)
-    if math.prod(shape) != layout.size or min(shape, default=0) < 0 or wanted.count(-1) > 1:
-        raise ShapeError(f"cannot reshape a tensor of shape {layout.shape} into {wanted}")
-    if not copy and (reshaped := layout.reshaped(shape)):
+    shape, reshaped = _reshaped(layout, wanted)
+    if reshaped and not copy:
         return view_of(base, reshaped)
     if copy is False:
         raise ValueError("this reshape needs a copy, which copy=False forbids")
     return new_array(views.reshape(read(x), shape))
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaped(layout: Layout, wanted: Shape) -> tuple[Shape, Layout | None]:
+    rest = math.prod(n for n in wanted if n != -1)
+    shape = tuple(layout.size // rest if n == -1 and rest else n for n in wanted)
+    if math.prod(shape) != layout.size or min(shape, default=0) < 0 or wanted.count(-1) > 1:
+        raise ShapeError(f"cannot reshape a tensor of shape {layout.shape} into {wanted}")
+    return shape, layout.reshaped(shape)
 
 
 def ravel(a: ArrayLike, order: str = "C") -> Tensor:

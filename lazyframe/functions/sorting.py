@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyframe.dtypes import COMPLEX64, COMPLEX128, widened
+from lazyframe.dtypes import COMPLEX64, COMPLEX128, INT64, widened
 from lazyframe.errors import DTypeError
 from lazyframe.functions.choosing import where
 from lazyframe.functions.folding import require
 from lazyframe.functions.positions import as_indices, take_along_axis
-from lazyframe.functions.shaping import flip, moveaxis, ravel
+from lazyframe.functions.shaping import flip, moveaxis, ravel, size
 from lazyframe.graph import Op
-from lazyframe.primitives.sorting import ArgSort, SearchSorted, Sort
+from lazyframe.primitives.sorting import ArgPartition, ArgSort, Partition, SearchSorted, Sort
+from lazyframe.shapes import as_shape
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, concrete, from_array, promoted
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
@@ -35,7 +36,14 @@ def _by_rows(op: Op, a: ArrayLike, axis: int | None, order: Any, descending: boo
     rows = wrap(op(as_node(flip(x, -1) if descending else x, widened(x.dtype))))
     if descending:
         rows = flip(rows if type(op) is Sort else x.shape[-1] - 1 - rows, -1)
-    return moveaxis(rows, -1, axis or 0).astype(x.dtype if type(op) is Sort else rows.dtype)
+    return moveaxis(rows, -1, axis or 0).astype(x.dtype if type(op) in (Sort, Partition) else INT64)
+
+
+def _ranks(a: ArrayLike, kth: Any, axis: int | None) -> set[int]:
+    count, ranks = size(a, axis), as_shape(kth)
+    if count and not all(-count <= rank < count for rank in ranks):
+        raise ValueError(f"kth={kth} is out of bounds for an axis of size {count}")
+    return {rank % count for rank in ranks if count}
 
 
 def sort(
@@ -75,15 +83,17 @@ def sort_complex(a: ArrayLike) -> Tensor:
 def partition(
     a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
-    """Return a copy with the smaller elements before position `kth`. It is fully sorted."""
-    return sort(a, axis, order=order)
+    """Return a copy with the smaller elements before position `kth`."""
+    ranks = _ranks(a, kth, axis)  # for several, a full sort is the faster
+    return _by_rows(Partition(*ranks) if len(ranks) == 1 else Sort(), a, axis, order, False)
 
 
 def argpartition(
     a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Tensor:
-    """Return the positions that `partition` takes its elements from."""
-    return argsort(a, axis, order=order)
+    """Return the positions of the elements, with those of the smaller before position `kth`."""
+    ranks = _ranks(a, kth, axis)
+    return _by_rows(ArgPartition(*ranks) if len(ranks) == 1 else ArgSort(), a, axis, order, False)
 
 
 def lexsort(keys: ArrayLike, axis: int = -1) -> Tensor:

@@ -1,0 +1,70 @@
+"""Functions that take another way for long rows still give NumPy's answers."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lazyframe as lf
+
+DTYPES = ["float64", "float32", "float16", "int64", "uint64", "int32", "uint8", "bool"]
+
+
+@st.composite
+def crowded(draw, shapes):
+    """Draw an array with ties, near ties and the extremes of its dtype."""
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    dtype, shape = np.dtype(draw(st.sampled_from(DTYPES))), draw(st.sampled_from(shapes))
+    x = rng.integers(draw(st.sampled_from([0, -50])), 50, shape).astype(dtype)
+    if dtype.kind == "b":
+        return x
+    if dtype.kind == "f":
+        x = x * (1 + rng.integers(0, 4, shape) * np.finfo(dtype).eps).astype(dtype)
+        rare = [np.nan, -np.nan, np.inf, -np.inf, -0.0, np.finfo(dtype).smallest_subnormal]
+    else:
+        rare = [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    count = draw(st.sampled_from([0, 1, 40]))
+    x.put(rng.integers(0, x.size, count), rng.choice(np.array(rare, dtype), count))
+    return x
+
+
+@given(crowded([(5000,), (70, 90), (3, 2048)]), st.sampled_from([0, -1]))
+def test_sorts_are_stable(x, axis):
+    order = np.argsort(x, axis, stable=True)
+    assert_array_equal(np.asarray(lf.argsort(x, axis)), order)
+    got, want = np.asarray(lf.sort(x, axis)), np.take_along_axis(x, order, axis)
+    assert_array_equal(got, want)
+    assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@settings(max_examples=30)
+@given(crowded([(200,)]), st.sampled_from([0, 1, 2, 3, 64, 77]), st.sampled_from(["left", "right"]))
+def test_a_compiled_search(x, size, side):
+    ordered = np.sort(x[:size])
+    got = lf.compile(lf.searchsorted)(ordered, x, side)
+    assert_array_equal(np.asarray(got), np.searchsorted(ordered, x, side))
+
+
+@settings(max_examples=30)
+@given(crowded([(70_001,), (2, 69_632), (2, 70_000, 1)]), st.booleans(), st.data())
+def test_the_first_extreme_of_a_long_row(x, keepdims, data):
+    axis = min(x.ndim - 1, 1)
+    late = data.draw(st.integers(1, 5000))
+    np.moveaxis(x, axis, 0)[:-late] = data.draw(st.sampled_from([0, 1]))
+    for name in ("argmax", "argmin"):
+        got = lf.compile(getattr(lf, name))(x, axis, keepdims=keepdims)
+        want = getattr(np, name)(x, axis, keepdims=keepdims)
+        assert_array_equal(np.asarray(got), want, strict=True)
+
+
+@pytest.mark.parametrize("kth", [0, 500, -1, [3, 700]])
+def test_a_partition_and_its_gradient(kth):
+    x = np.random.default_rng(0).permutation(2000).reshape(2, 1000) / 2
+    for got in lf.partition(x, kth), lf.take_along_axis(x, lf.argpartition(x, kth)):
+        for rank in np.ravel(kth):
+            assert_array_equal(np.sort(np.asarray(got)[:, :rank]), np.sort(x)[:, :rank])
+            assert_array_equal(got[:, rank], np.sort(x)[:, rank])
+    assert_allclose(lf.grad(lambda x: lf.sum(lf.partition(x, kth) ** 2))(x), 2 * x)
+    with pytest.raises(ValueError, match="out of bounds"):
+        lf.partition(x, 1000)
