@@ -56,8 +56,8 @@ def _common_shape(inputs: Nodes) -> Shape:
 class Elementwise(Broadcasting):
     """A function of numbers of one dtype. Half precision is computed in float32, then rounded.
 
-    A derivative is given as `partials(result, *inputs)`, a factor for each input's tangent, or
-    where it is no product (or complex and not holomorphic) as `tangent(result, *inputs, *tangents)`.
+    A derivative is given as `partials(result, *inputs)`, a factor for each input's tangent, or in
+    general as `tangent(result, *inputs, *tangents)`.
     With neither it is zero. A linear member has `adjoint(cotangent, *inputs)`.
     """
 
@@ -195,7 +195,10 @@ class Cast(Broadcasting):
 
 
 def cast(x: Node, dtype: DType) -> Node:
-    return x if x.dtype == dtype else Cast(dtype)(x)
+    return x if x.dtype == dtype else Node(_caster(dtype), (x,), x.shape, dtype, x.scopes)
+
+
+_caster = functools.cache(Cast)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,15 @@ from lazyframe.primitives.reductions import Reduction
 from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import ArrayLike, as_node, is_known
-from lazyframe.tensor.places import Place, Window, element_offset, index_items, is_mask, locate
+from lazyframe.tensor.places import (
+    Place,
+    Window,
+    basic_place,
+    element_offset,
+    index_items,
+    is_mask,
+    locate,
+)
 from lazyframe.tensor.storage import (
     computed,
     derived,
@@ -76,13 +84,12 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     base, layout = located(tensor)
     if (offset := element_offset(layout, key)) is not None:
         return _element(base, offset)
-    items = index_items(key)
-    has_traced_mask = Node in map(type, items) and any(
-        is_mask(x) and not is_known(x) for x in items
-    )
-    if has_traced_mask and (masked := _masked(tensor, items)):
-        return _selection(masked)
-    place = locate(layout, items)
+    if (place := basic_place(layout, key)) is None:
+        items = index_items(key)
+        has_traced_mask = any(is_mask(x) and not is_known(x) for x in items)
+        if has_traced_mask and (masked := _masked(tensor, items)):
+            return _selection(masked)
+        place = locate(layout, items)
     if place.offsets is None:
         return (
             _element(base, place.window.offset) if place.is_scalar else view_of(base, place.window)
@@ -114,12 +121,12 @@ def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
     base, layout = located(tensor)
     if (offset := element_offset(layout, key)) is not None:
         return _set_element(base, offset, fitted(value, base.dtype, ()))
-    items = index_items(key)
-    if any(map(is_mask, items)) and (masked := _masked(tensor, items)):
-        node = _spread(masked, value, tensor.dtype)
-        if node:
+    if (place := basic_place(layout, key)) is None:
+        items = index_items(key)
+        masked = _masked(tensor, items) if any(map(is_mask, items)) else None
+        if masked and (node := _spread(masked, value, tensor.dtype)):
             return masked.assign(node)
-    place = locate(layout, items)
+        place = locate(layout, items)
     if place.offsets:
         scatter(base, place, fitted(value, tensor.dtype, place.shape))
     elif not _is_view(value, base, place.window):  # `x[i] += y` ends by assigning a view to itself

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -74,13 +75,13 @@ def foreign_array(x: Any, dtype: DType | None = None) -> Array:
 
 def number_node(number: Any, dtype: DType) -> Node:
     """Return a Python number as a literal."""
-    if not number or type(number) is complex:  # the cache cannot tell the two zeros apart
+    if type(number) is complex:  # the cache cannot tell the zeros in its parts apart
         return literal(number, dtype)
-    return Node(_literal_op(number, dtype), (), (), dtype)
+    return Node(_literal_op(number, not number and math.copysign(1, number), dtype), (), (), dtype)
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _literal_op(number: float, dtype: DType) -> Op:
+def _literal_op(number: float, sign_of_zero: float, dtype: DType) -> Op:
     return literal(number, dtype).op
 
 
@@ -124,7 +125,10 @@ def common_dtype(operands: Iterable[Operand]) -> DType:
 
 def promoted(*arrays: ArrayLike) -> list[Node]:
     """Return nodes of one dtype."""
-    operands = [operand(x) for x in arrays]
+    operands: list[Any] = list(map(operand, arrays))
+    match operands:
+        case [Node() as a, Node() as b] if a.dtype is b.dtype:
+            return operands
     dtype = common_dtype(operands)
     return [as_node(x, dtype) for x in operands]
 

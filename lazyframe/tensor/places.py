@@ -22,7 +22,7 @@ from lazyframe.shapes import Layout, Shape, broadcast_shapes
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, concrete, from_array, is_known
 
-_PLAIN_BOUNDS = (int, type(None))
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 _LINEAR = (add, subtract, multiply)
 
 
@@ -80,6 +80,25 @@ def element_offset(layout: Layout, key: Any) -> int | None:
             return None
         offset += _wrapped(index, sizes[axis]) * strides[axis]
     return offset
+
+
+def basic_place(layout: Layout, key: Any) -> Place | None:
+    """Return what an index picks, if it holds only ints, slices of ints, None and `...`."""
+    items = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:  # which cannot be hashed
+            item = start, stop, step = item.start, item.stop, item.step
+            if not _PLAIN_BOUNDS.issuperset((type(start), type(stop), type(step))):
+                return None
+        elif type(item) not in _PLAIN_BOUNDS and item is not ...:
+            return None
+        items.append(item)
+    return _basic_place(layout, *items)
+
+
+@functools.lru_cache(maxsize=4096)
+def _basic_place(layout: Layout, *items: Any) -> Place:
+    return locate(layout, [slice(*item) if type(item) is tuple else item for item in items])
 
 
 def index_items(key: Any) -> list[Any]:
