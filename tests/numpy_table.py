@@ -71,6 +71,10 @@ ROWS = [
         "add multiply maximum minimum fmax subtract logical_and logical_xor bitwise_or",
         lambda f, x, axis, flag: (f.reduce(x, axis, keepdims=flag), f.accumulate(x, axis)),
     ),
+    (
+        "logaddexp hypot fmin",
+        lambda f, v, m: (f.reduce(m, 1), f.accumulate(m), f.accumulate(v * 1.0)),
+    ),
     ("add subtract minimum", lambda f, wide, mask: f.reduce(wide, 0, initial=1, where=mask)),
     ("add subtract less", lambda f, x, v: f.outer(x, v)),
     ("add subtract multiply maximum", lambda f, m, places: changed(f.at, m, places, m[0] + 2)),

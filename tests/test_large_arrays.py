@@ -68,3 +68,23 @@ def test_a_partition_and_its_gradient(kth):
     assert_allclose(lf.grad(lambda x: lf.sum(lf.partition(x, kth) ** 2))(x), 2 * x)
     with pytest.raises(ValueError, match="out of bounds"):
         lf.partition(x, 1000)
+
+
+@pytest.mark.parametrize("name", ["logaddexp", "fmax", "hypot"])
+def test_an_associative_function_combines_a_long_row(name):
+    x, ours, theirs = (
+        np.random.default_rng(0).normal(size=100_003),
+        *(getattr(m, name) for m in (lf, np)),
+    )
+    assert_allclose(ours.reduce(x), theirs.reduce(x), 1e-12)
+    assert_allclose(ours.accumulate(x), theirs.accumulate(x), 1e-12)
+
+
+@given(st.lists(st.integers(-2, 2), min_size=1, max_size=23))
+def test_the_jacobian_of_running_products_and_extremes(values):
+    x, counts = np.array(values, float), range(len(values))
+    want = [[np.prod(np.delete(x[: i + 1], j)) if j <= i else 0 for j in counts] for i in counts]
+    assert_array_equal(lf.jacobian(lf.cumprod)(x), want)
+    x += np.arange(len(x)) / 100
+    want = [np.eye(len(x))[np.argmin(x[: i + 1])] for i in counts]
+    assert_array_equal(lf.jacobian(lf.minimum.accumulate)(x), want)

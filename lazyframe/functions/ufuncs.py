@@ -15,7 +15,7 @@ from lazyframe.dtypes import BOOL, COMPLEX, FLOAT16, FLOAT64, FLOATING, INT8, IN
 from lazyframe.functions.bridge import Bridged
 from lazyframe.functions.folding import accumulated, folded_axes, for_total, reduced
 from lazyframe.graph import Node
-from lazyframe.primitives import elementwise, reductions, views
+from lazyframe.primitives import elementwise, reductions, trees, views
 from lazyframe.primitives.elementwise import Elementwise, cast
 from lazyframe.shapes import as_axis
 from lazyframe.tensor.frames import current
@@ -50,6 +50,8 @@ _REDUCTIONS = {
     "logical_or": reductions.OR,
     "logical_xor": reductions.XOR,
 }
+# The other functions whose operands may be combined in any order.
+_REORDERABLE = {"fmax", "fmin", "gcd", "lcm", "hypot", "logaddexp", "logaddexp2"}
 
 
 def apply(op: Elementwise, *arrays: ArrayLike) -> Tensor:
@@ -155,6 +157,9 @@ class ufunc:
         x = as_node(array, None if dtype is None else dtypes.as_dtype(dtype))
         return cast(x, self.function(wrap(x), wrap(x)).dtype)
 
+    def _combined(self, a: trees.Parts, b: trees.Parts) -> trees.Parts:
+        return [read(self.function(wrap(a[0]), wrap(b[0])))]
+
     def reduce(
         self,
         array: ArrayLike,
@@ -177,6 +182,9 @@ class ufunc:
             wrap(views.broadcast_to(node, x.shape)).transpose(*axes, *kept).reshape(count, *shape)
             for node in (x, as_node(where, BOOL))
         )
+        if self.__name__ in _REORDERABLE and where is True and count:
+            rows = wrap(trees.tree_total(self._combined, [read(rows)])[0])
+            masks = masks[:1]
         if initial is None and (not count or where is not True):
             initial = self.identity
             if initial is None:
@@ -200,6 +208,8 @@ class ufunc:
         axis = as_axis(axis, x.ndim)
         if self._kind or not x.size:
             return deliver(accumulated(self._kind, x, axis) if self._kind else x, out)
+        if self.__name__ in _REORDERABLE:
+            return deliver(trees.tree_running(self._combined, [x], axis)[0], out)
         parts = (wrap(views.slice_axis(x, axis, slice(i, i + 1))) for i in range(x.shape[axis]))
         totals = itertools.accumulate(parts, self.function)
         return deliver(views.concatenate([read(total) for total in totals], axis), out)

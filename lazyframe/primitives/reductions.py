@@ -15,15 +15,22 @@ from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, Monoid, fold
 from lazyframe.kernel.index import Index, ravel
-from lazyframe.primitives.arithmetic import bitwise_and, bitwise_or, bitwise_xor, maximum, minimum
+from lazyframe.primitives.arithmetic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    maximum,
+    minimum,
+    not_equal,
+)
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Elementwise, Term, add, cast, equal, multiply
-from lazyframe.primitives.sources import literal
+from lazyframe.primitives.sources import Iota, literal
+from lazyframe.primitives.trees import tree_running, tree_total
 from lazyframe.primitives.views import (
     Update,
     broadcast_to,
-    concatenate,
     permute,
     reshape,
     slice_axis,
@@ -138,13 +145,7 @@ class Reduce(Primitive):
         order = [*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes)]
         shape = (x.size // result.size, *result.shape)
         dual = [reshape(permute(node, order), shape) for node in (x, tangent)]
-        while (count := dual[0].shape[0]) > 1:
-            cuts = slice(count // 2), slice(count // 2, count // 2 * 2), slice(count // 2 * 2, None)
-            first, second, odd = ([slice_axis(node, 0, cut) for node in dual] for cut in cuts)
-            dual = _combine_duals(multiply, first, second)
-            if count % 2:
-                dual = [concatenate(pair, 0) for pair in zip(dual, odd, strict=True)]
-        return reshape(dual[1], result.shape)
+        return reshape(tree_total(_multiply_duals, dual)[1], result.shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,17 +175,14 @@ class Accumulate(Primitive):
         assert tangent
         if self.kind is SUM:
             return self(tangent)
-        # Doubling the reach of each element takes a logarithmic number of elementwise steps.
-        dual, reach = [x, tangent], 1
-        while reach < x.shape[self.axis]:
-            early, late = (
-                [slice_axis(node, self.axis, cut) for node in dual]
-                for cut in (slice(-reach), slice(reach, None))
-            )
-            update = Update(contiguous(x.shape).sliced(self.axis, slice(reach, None)))
-            dual = list(map(update, dual, _combine_duals(self.kind.op, early, late)))
-            reach *= 2
-        return dual[1]
+        if self.kind is PRODUCT:
+            return tree_running(_multiply_duals, [x, tangent], self.axis)[1]
+        from lazyframe.primitives.indexing import Gather  # its scatters are built on reductions
+
+        # Each result is the latest element that was the extreme when it came.
+        leads = Term(add(equal(x, result), not_equal(x, x)))
+        places = leads.choose(Term(reshape(Iota(x.size)(), x.shape)), 0)
+        return Gather(contiguous(()))(tangent, Accumulate(MAX, self.axis)(places.node))
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         backwards = slice(None, None, -1)
@@ -196,12 +194,9 @@ class Accumulate(Primitive):
         return Accumulate(self.kind, self.axis + 1)(x.node)
 
 
-def _combine_duals(op: Elementwise, a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
-    """Apply `op` to two pairs of a value and its tangent."""
-    result = op(a[0], b[0])
-    tangent = op.jvp(result, (a[0], b[0]), (a[1], b[1]))
-    assert tangent
-    return [result, tangent]
+def _multiply_duals(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
+    """Multiply two pairs of a value and its tangent."""
+    return [multiply(a[0], b[0]), add(multiply(a[1], b[0]), multiply(b[1], a[0]))]
 
 
 def reduce(kind: Reduction, x: Node, axes: Sequence[int]) -> Node:
