@@ -27,6 +27,7 @@ SPECIAL_ROWS = [
     ("linalg.solve_triangular", lambda f, definite, flag: f(definite[0], definite[1], lower=flag)),
     ("linalg.cho_solve", lambda f, definite, flag: f((definite[0], flag), definite[1])),
     ("linalg.svd", lambda f, m: (*f(m, False), *f(m.T, False))),
+    ("linalg.svd", lambda f, wide: [abs(x) for x in f(lf.atleast_2d(wide), False)]),
     ("linalg.qr", lambda f, m: (*f(m), *f(m.T))),
 ]
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
@@ -71,7 +72,8 @@ def another(key, x):
     return x + 0.25 if key == "rising" else x[::-1] if key == "definite" else np.roll(x, 1)
 
 
-@each_name(ROWS + SPECIAL_ROWS)
+# A member of a vector is a scalar, as an element is.
+@each_name([row for row in ROWS + SPECIAL_ROWS if row[0] != "isscalar"])
 def test_vmap_is_a_loop(name, row):
     def check(drawn, rng):
         arrays = {key: x for key, x in drawn.items() if isinstance(x, np.ndarray)}
@@ -128,10 +130,11 @@ def check_derivatives(function, point, direction):
 
 SMOOTH = {"x", "y", "odd", "odd2", "v", "w", "real", "gaps", "wide", "rising", "m", "square"}
 SMOOTH |= {"cube", "definite"}
-# These refuse: the full factors have no derivative. The thin ones have rows of their own.
-FULL = {("linalg.svd", "m"), ("linalg.qr", "cube")}
-# A step in single precision is lost, or the result is a step function on the scale of one ulp.
+# Full factors have no derivative, and complex singular vectors no fixed phase. See SPECIAL_ROWS.
+FULL = {("linalg.svd", "m"), ("linalg.svd", "cube"), ("linalg.qr", "cube")}
+# A step in single precision is lost, or the result jumps so often that a difference sees it.
 COARSE = {"float16", "float32", "half", "single", "complex64", "csingle", "spacing"}
+COARSE |= {"round", "around", ".round"}
 WHOLE = {"invert", "bitwise_invert", "bitwise_not", "bitwise_or", "iinfo"}
 DIFFERENTIABLE = [
     (name, row)
@@ -163,7 +166,7 @@ def test_derivatives_agree_with_differences(name, row):
                 break
         else:
             return False
-        if "std" in name and not all(map(np.all, results)):  # a square root at zero
+        if name.endswith(("std", "norm")) and not all(map(np.all, results)):  # a root at zero
             return False
         smooth = {at: x for at, x in enumerate(results) if x.dtype in (float, complex)}
         weights = [noise("", "", x, rng) for x in smooth.values()]
