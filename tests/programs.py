@@ -319,3 +319,16 @@ def at_two_sizes(seed, statements):
     """Return a program twice over, with like statements on arrays of different sizes."""
     sizes = [[5, 6, 7, 9, 18, 37, 40, 70], [6, 5, 11, 13, 21, 33, 67, 50]]
     return together([Program(random.Random(seed), each, statements) for each in sizes])
+
+
+def in_a_loop(lf):
+    """Return a wrapper that compiles a program as the body of a loop, which runs once."""
+
+    def wrap(fn):
+        def looped(turns, *arguments):
+            start = [lf.zeros_like(x) for x in fn(*[x.copy() for x in arguments])]
+            return lf.fori_loop(0, turns, lambda _, last: list(fn(*arguments)), start)
+
+        return functools.partial(lf.compile(looped), lf.asarray(1))
+
+    return wrap

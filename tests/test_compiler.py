@@ -100,6 +100,20 @@ def test_slices_that_shrink_in_a_loop_share_their_code(built):
     assert built[-1][0].count("define ") < 30
 
 
+@pytest.mark.parametrize("narrow", [np.uint8, np.int16, np.int32])
+@pytest.mark.parametrize("size", [9, 17, 33, 41])
+def test_a_narrowed_tail_of_one_element_leaves_its_neighbours_alone(narrow, size):
+    def add(x, wide):
+        x[:size] += wide
+
+    x, wide = (
+        lf.ones(size + 8, narrow),
+        np.arange(size, dtype=np.uint64 if narrow is np.uint8 else int),
+    )
+    lf.compile(add)(x, wide)
+    assert x.tolist() == [*range(1, size + 1), *[1] * 8]
+
+
 def test_a_deep_product():
     a, b = whole_numbers(260, 3001, dtype=np.float32), whole_numbers(3001, 257, dtype=np.float32)
     assert_array_equal(lf.compile(lambda a, b: a @ b)(a, b), a @ b)

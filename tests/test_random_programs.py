@@ -35,6 +35,12 @@ def test_compiled_with_tiny_tiles_and_shared_code(program):
         programs.check(program, lf, lf.compile)
 
 
+@settings(max_examples=settings().max_examples * 2)
+@given(drawn([1, 2, 2, 3, 3, 4, 9, 17]))
+def test_as_the_body_of_a_loop(program):
+    programs.check(program, lf, programs.in_a_loop(lf))
+
+
 @pytest.mark.parametrize("target", targets.supported())
 @given(drawn(programs.LARGE))
 def test_compiled_at_sizes_that_have_tiles_and_threads(target, program):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from lazyframe.compiler.nests import Product, as_product
 from lazyframe.kernel.expr import Buffer, Load, instructions
-from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
+from lazyframe.kernel.loops import Pass, Store, is_shifted, shifts, volume
 
 # Of one core, in a nanosecond. These only have to rank choices, so one set serves all targets.
 BYTES_COMPUTED = 400
@@ -40,13 +40,13 @@ def profile(each: Pass) -> Profile:
     aligned: dict[Buffer, int] = {}
     for access in each.accesses:
         buffer = access.buffer
-        touched = each.size if is_shifted(access) else volume(access.index.axes)
+        touched = volume(access.axes)
         traffic[buffer] = min(traffic[buffer] + touched * buffer.dtype.itemsize, buffer.nbytes)
         aligned[buffer] = math.gcd(aligned.get(buffer, 0), _aligned_rows(each, access))
     count = sum(map(instructions, each.exprs))
     width = max((expr.dtype.itemsize for expr in each.exprs), default=1)
     work = each.size * width * (1 / BYTES_MULTIPLIED if product else (count + 1) / BYTES_COMPUTED)
-    work += sum(each.size for access in each.accesses if is_shifted(access)) / 4
+    work += sum(volume(shift.axes) for x in each.accesses for shift in shifts(x))
     cost = work + sum(traffic.values()) / BYTES_MOVED
     return Profile(each, product, count, cost, traffic, _most_rows(each, product), aligned)
 

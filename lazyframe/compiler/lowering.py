@@ -76,7 +76,8 @@ class _Lowering:
         for node in self.graph.nodes:
             inlined = [x for x in set(node.inputs) if x not in self.kept]
             depth[node] = 1 + max((depth[x] for x in inlined), default=0)
-            cost = self.cost[node] = _cost(node) + sum(self.cost[x] for x in inlined)
+            repeated = (x for x in inlined if x.shape or not node.shape)  # a number is hoisted
+            cost = self.cost[node] = _cost(node) + sum(self.cost[x] for x in repeated)
             is_large = cost > MOST_INLINED or depth[node] > DEEPEST_INLINED
             is_shared = uses[node] > 1 and cost > MOST_RECOMPUTED
             if is_large or is_shared or not isinstance(node.op, Pointwise):
@@ -268,6 +269,8 @@ class _Operand:
 
 def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
     """Whether, were the two buffers one, a step might change what another step reads."""
+    if not each.axes:
+        return False
     stores = [store for store in each.stores if store.buffer is written]
     loads = [load for load in each.loads if load.buffer is read]
     if loads and (any(map(is_shifted, stores)) or any(map(is_shifted, loads))):
@@ -280,6 +283,8 @@ def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
 def _cost(node: Node) -> int:
     if isinstance(node.op, Broadcasting):
         return _instructions(node.op, node.dtype, tuple(x.dtype for x in node.inputs))
+    if isinstance(node.op, Gather) and not node.inputs[1].shape:
+        return 0  # a slice at a place that is found once
     return 0 if isinstance(node.op, View | Concatenate) or not node.inputs else MOST_RECOMPUTED
 
 

@@ -18,6 +18,9 @@ from lazyframe.compiler.tiling import tile
 from lazyframe.graph import Graph
 from lazyframe.kernel.loops import Kernel, Pass, Program, Repeat
 
+TURNS_OF_A_CALL = 256
+LONGEST_TURN = 1000  # nanoseconds
+
 
 def plan(graph: Graph, is_body: bool = False) -> Program:
     """Return the program for a simplified graph of native primitives, which has no constants."""
@@ -29,7 +32,13 @@ def plan(graph: Graph, is_body: bool = False) -> Program:
     passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
     groups = fuse(passes, lowered, wishes)
     kernels = _kernels(_without_dead_stores(groups, lowered), lowered)
-    return place(graph, lowered, list(kernels), is_body)
+    program = place(graph, lowered, list(kernels), is_body)
+    match program.steps:
+        case [[kernel]] if (
+            is_body and kernel.tiles == 1 and kernel.cost < LONGEST_TURN and not kernel.repeat
+        ):
+            kernel.turns = TURNS_OF_A_CALL  # calling it would cost more than running it
+    return program
 
 
 def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Group]:

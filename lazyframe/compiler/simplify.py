@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lazyframe.compiler.blocking import block_deep_product, block_long_prefix
-from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INTEGER, REAL
+from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INEXACT, INTEGER, REAL
 from lazyframe.graph import BUNDLE, Graph, Node, Rule, rewrite
 from lazyframe.kernel.index import Axis, NotAffine, flat
+from lazyframe.primitives.arithmetic import bitwise_and
 from lazyframe.primitives.base import Patch
 from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
@@ -100,6 +101,9 @@ def fold_constants(node: Node) -> Node | None:
             return broadcast_to(literal(node.op.reference(*numbers), node.dtype), node.shape)
     if isinstance(node.op, Where) and numbers[0] is not None:
         return broadcast_to(node.inputs[1 if numbers[0] else 2], node.shape)
+    is_false = (number is not None and not number for number in numbers)
+    if node.op in (multiply, bitwise_and) and node.dtype not in INEXACT and any(is_false):
+        return zeros(*node.type)
     compact = tuple(map(_before_broadcast, node.inputs))
     return None if compact == node.inputs else broadcast_to(node.op(*compact), node.shape)
 

@@ -39,7 +39,7 @@ class Outline:
 
     def _parts(self) -> list[Hashable]:
         names, kernel = self._names, self.kernel
-        parts: list[Hashable] = [len(kernel.grid)]
+        parts: list[Hashable] = [len(kernel.grid), kernel.turns]
         for each in kernel.passes:
             kinds = each.reduced, each.ordered, kernel.rows
             parts.append(tuple((names[x], *(x in kind for kind in kinds)) for x in each.axes))

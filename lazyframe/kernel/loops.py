@@ -22,6 +22,11 @@ class Store:
     shift: Expr | None = None
 
     @property
+    def axes(self) -> frozenset[Axis]:
+        """The loops that the position varies with."""
+        return self.index.axes.union(*(shift.axes for shift in self.parts[1:]))
+
+    @property
     def parts(self) -> tuple[Expr, ...]:
         return (self.value,) if self.shift is None else (self.value, self.shift)
 
@@ -144,6 +149,7 @@ class Kernel:
     run: int = 1
     rows: dict[Axis, int] = field(default_factory=dict)
     scratch: list[Buffer] = field(default_factory=list)
+    turns: int = 1  # the whole body of a loop may take up to this many of its turns in one call
     cost: float = 0  # an estimate, in nanoseconds of one core
 
     @property
@@ -196,6 +202,10 @@ def is_plain_loop(each: Pass) -> bool:
     return len(each.axes) == 1 and not each.folds and not each.ordered
 
 
+def shifts(access: Load | Store) -> tuple[Expr, ...]:
+    return access.args if isinstance(access, Load) else access.parts[1:]
+
+
 def is_shifted(access: Load | Store) -> bool:
     """Whether the position depends on data."""
-    return bool(access.args) if isinstance(access, Load) else access.shift is not None
+    return bool(shifts(access))

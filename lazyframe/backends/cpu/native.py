@@ -87,7 +87,7 @@ def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
             return Call("", slots, [], 1, LIKELY_TURNS * _cost(body), False, body)
         name, pointers, sizes, has_setup = callees[kernel]
         row = [(places[x].slot, places[x].offset + at * x.dtype.itemsize) for x, at in pointers]
-        return Call(name, row, sizes, kernel.tiles, kernel.cost, has_setup)
+        return Call(name, row, sizes, kernel.tiles, kernel.turns * (kernel.cost + 1), has_setup)
 
     def calls(of: Program) -> list[list[Call]]:
         return [[call(kernel, of.places) for kernel in step] for step in of.steps]

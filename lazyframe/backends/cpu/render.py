@@ -32,8 +32,7 @@ class Rendered(NamedTuple):
 def render(family: Family, name: str, target: Target, definitions: dict[str, None]) -> Rendered:
     """Return a family's function, and add what it needs from its module to `definitions`."""
     writer = _Writer(family, Function(target, definitions))
-    ends = ("%first", "%end") if writer.kernel.grid else (0, 1)
-    writer.code.loop(ends[0], ends[1], 1, writer.write_tile)
+    writer.write()
     head = f"define void @{name}(ptr %slots, ptr %row, i64 %first, i64 %end, ptr %scratch)"
     text = "\n".join([f"{head} {target.attributes} {{", *writer.code.lines, "ret void", "}"])
     return Rendered(text, writer.scratch_bytes, any(plan.is_lasting for plan in writer.plans))
@@ -68,7 +67,27 @@ class _Writer:
         number = self.outline.pointer_of[buffer, index]
         return self.arguments[number], self.outline.pointers[number][1]
 
-    def write_tile(self, tile: Integer, _: Sequence[str]) -> list[str]:
+    def write(self) -> None:
+        code, kernel = self.code, self.kernel
+        if kernel.turns == 1:
+            code.loop(
+                "%first" if kernel.grid else 0, "%end" if kernel.grid else 1, 1, self._write_tile
+            )
+            return
+        flag, again, done = code.emit("load ptr, ptr %slots"), code.fresh(), code.fresh()
+
+        def write_turn(*_: object) -> list[str]:
+            self._write_tile(0, ())
+            is_over = code.emit(f"icmp eq i8 {code.emit(f'load i8, ptr {flag}')}, 0")
+            code.line(f"br i1 {is_over}, label {done}, label {again}")
+            code.label(again)
+            return []
+
+        code.loop(0, kernel.turns, 1, write_turn)
+        code.line(f"br label {done}")
+        code.label(done)
+
+    def _write_tile(self, tile: Integer, _: Sequence[str]) -> list[str]:
         code, grid, rest = self.code, self.kernel.grid, tile
         for axis in reversed(grid[1:]):
             self.grid[axis] = code.emit(f"urem i64 {rest}, {self.size(axis, axis.extent)}")

@@ -156,9 +156,7 @@ class _Scheduler:
                 copies = volume(access.axes.intersection(loops)) / base
                 total += unit * copies / (4 if self.is_lasting(access) else 1)
                 unit = 1
-            total += unit * (
-                times(access.axes) / reuse if isinstance(access, Load) else times(access.index.axes)
-            )
+            total += unit * times(access.axes) / (reuse if isinstance(access, Load) else 1)
         return total
 
     def access_cost(

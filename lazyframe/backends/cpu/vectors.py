@@ -253,7 +253,9 @@ class Memory(Vectors):
 
     def _store_run(self, pointer: str, value: str, width: int, live: int) -> None:
         kind = self.type(width)
-        if live < width and self.code.target.has("avx512bw"):
+        # Not for integers: LLVM 22 turns a truncation and a store with one known lane into a
+        # store of the whole untruncated element.
+        if live < width and self.code.target.has("avx512bw") and self.dtype.kind == "f":
             self.store_masked(pointer, value, width, live_mask(width, live))
             return
         if live < width:
