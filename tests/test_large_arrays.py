@@ -88,3 +88,11 @@ def test_the_jacobian_of_running_products_and_extremes(values):
     x += np.arange(len(x)) / 100
     want = [np.eye(len(x))[np.argmin(x[: i + 1])] for i in counts]
     assert_array_equal(lf.jacobian(lf.minimum.accumulate)(x), want)
+
+
+@settings(max_examples=30)
+@given(crowded([(70_000,), (300, 300)]), st.booleans(), st.booleans())
+def test_membership(x, has_extremes, is_compiled):
+    members = np.concatenate([x.flat[:20], np.sort(x, None)[[0, -1] * has_extremes]])
+    got = (lf.compile(lf.isin) if is_compiled else lf.isin)(x, members)
+    assert_array_equal(np.asarray(got), (x[..., None] == members).any(-1))

@@ -6,18 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyframe.dtypes import COMPLEX64, COMPLEX128, INT64, widened
+from lazyframe.dtypes import BOOL, COMPLEX64, COMPLEX128, INT64, INTEGER, UINT64, widened
 from lazyframe.errors import DTypeError
 from lazyframe.functions.choosing import where
 from lazyframe.functions.folding import require
 from lazyframe.functions.positions import as_indices, take_along_axis
 from lazyframe.functions.shaping import flip, moveaxis, ravel, size
-from lazyframe.graph import Op
+from lazyframe.graph import ArrayType, Node, Op
+from lazyframe.primitives.arithmetic import less, minimum
+from lazyframe.primitives.elementwise import Term, equal
+from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.sorting import ArgPartition, ArgSort, Partition, SearchSorted, Sort
-from lazyframe.shapes import as_shape
+from lazyframe.primitives.sources import literal
+from lazyframe.primitives.views import slice_axis, view, zeros
+from lazyframe.shapes import Layout, as_shape, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, concrete, from_array, promoted
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
+from lazyframe.transforms.bodies import closed, picks, variable
+from lazyframe.transforms.branches import Cond
 
 __all__ = [
     "argpartition", "argsort", "digitize", "isin", "lexsort", "partition", "searchsorted", "sort",
@@ -26,6 +33,7 @@ __all__ = [
 
 # Up to this many members, comparing with each is faster than sorting them.
 MOST_MEMBERS_COMPARED = 8
+LEAST_LOOKED_UP = 1 << 16  # elements, from which a table of members is worth a branch
 
 
 def _by_rows(op: Op, a: ArrayLike, axis: int | None, order: Any, descending: bool) -> Tensor:
@@ -138,9 +146,33 @@ def isin(
     if members.size <= MOST_MEMBERS_COMPARED:
         found = (x[..., None] == members).any(-1)
     else:
-        members = sort(members)
-        found = members[searchsorted(members[:-1], x)] == x
+        values, ordered = (as_node(v, widened(v.dtype)) for v in promoted(x, members))
+        found = wrap(_is_among(values, Sort()(ordered)))
     return ~found if invert else found
+
+
+def _is_among(x: Node, members: Node) -> Node:
+    """Search in the sorted members, or look up in a table if they are integers in a short range."""
+
+    def searched(x: Node, members: Node) -> Node:
+        places = SearchSorted("left")(slice_axis(members, 0, slice(-1)), x)
+        return equal(Gather(contiguous(()))(members, places), x)
+
+    def distances(x: Node, members: Node) -> Term:
+        lowest = view(members, contiguous(()))
+        return Term(x).to(UINT64) - Term(lowest).to(UINT64)
+
+    def looked_up(x: Node, members: Node) -> Node:
+        marks, places = (minimum.of(distances(v, members), x.size).to(INT64) for v in (members, x))
+        table = Scatter(contiguous(()))(zeros((x.size + 1,), BOOL), marks.node, literal(True, BOOL))
+        return Gather(contiguous(()))(table, places.node)
+
+    if x.dtype not in INTEGER or x.size < LEAST_LOOKED_UP:
+        return searched(x, members)
+    span = distances(view(members, Layout((), (), members.size - 1)), members)
+    inputs = [variable(x.type), variable(members.type)]
+    choice = Cond(tuple(closed(inputs, [way(*inputs)]) for way in (looked_up, searched)))
+    return picks(choice(less.of(span, x.size).node, x, members), [ArrayType(x.shape, BOOL)])[0]
 
 
 def unique(
