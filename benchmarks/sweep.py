@@ -74,15 +74,11 @@ def value_calls(name, row, arrays, is_compiled):
     return lambda: lf.evaluate(run(*tensors)), theirs
 
 
-def inexact(results, tree):
-    return [x for x in tree.leaves(results) if x.dtype.kind in "fc"]
-
-
 def weighted(row, function, tree):
     """Return a weighted sum of a row's results, as a function of its inputs and the weights."""
 
     def loss(first, others, weights):
-        results = inexact(row(function, first, *others), tree)
+        results = tree.leaves(row(function, first, *others))
         return sum((x * w).real.sum() for x, w in zip(results, weights, strict=True))
 
     return loss
@@ -94,7 +90,9 @@ def gradient_calls(name, row, arrays, is_compiled):
         return None
     try:
         theirs = JAX_FUNCTIONS.get(name) or find(name, jax.numpy, jax.scipy)
-        results = inexact(jax.eval_shape(functools.partial(row, theirs), *arrays), jax.tree)
+        results = jax.tree.leaves(jax.eval_shape(functools.partial(row, theirs), *arrays))
+        if all(x.dtype.kind in "biu" for x in results):
+            return None
         arguments = arrays[0], arrays[1:], [np.full(x.shape, 0.5, x.dtype) for x in results]
         peer = jax.jit(jax.value_and_grad(weighted(row, theirs, jax.tree)))
         given = jax.tree.map(jax.numpy.asarray, arguments)

@@ -96,3 +96,14 @@ def test_membership(x, has_extremes, is_compiled):
     members = np.concatenate([x.flat[:20], np.sort(x, None)[[0, -1] * has_extremes]])
     got = (lf.compile(lf.isin) if is_compiled else lf.isin)(x, members)
     assert_array_equal(np.asarray(got), (x[..., None] == members).any(-1))
+
+
+@settings(max_examples=30)
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from(["full", "same", "valid"]))
+def test_the_gradients_of_a_convolution(m, n, mode):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, size) * 1.0 for size in (m, n))
+    weights = rng.integers(-9, 9, np.convolve(a, b, mode).shape)
+    got = lf.compile(lf.grad(lambda a, b: lf.sum(lf.convolve(a, b, mode) * weights), (0, 1)))(a, b)
+    assert_array_equal(got[0], [np.convolve(unit, b, mode) @ weights for unit in np.eye(m)])
+    assert_array_equal(got[1], [np.convolve(a, unit, mode) @ weights for unit in np.eye(n)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lazyframe.dtypes import BOOL, FLOAT64, INEXACT, promote
+from lazyframe.dtypes import BOOL, FLOAT64, INEXACT, promote, widened
 from lazyframe.errors import ShapeError
 from lazyframe.functions.choosing import where
 from lazyframe.functions.creation import asarray
@@ -14,9 +14,11 @@ from lazyframe.functions.logic import isnan
 from lazyframe.functions.padding import pad
 from lazyframe.functions.shaping import along, atleast_1d, broadcast_to, flip, moveaxis, ravel
 from lazyframe.functions.sorting import argsort, searchsorted
-from lazyframe.functions.windows import sliding_window_view
+from lazyframe.primitives.correlation import Correlate
+from lazyframe.primitives.elementwise import cast
 from lazyframe.shapes import as_axes, as_axis
-from lazyframe.tensor.operands import ArrayLike, as_tensor
+from lazyframe.tensor.operands import ArrayLike, as_tensor, promoted
+from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
@@ -73,9 +75,10 @@ def _slopes(y: Tensor, spacing: ArrayLike, edge_order: int) -> Tensor:
         gaps = diff(asarray(spacing, FLOAT64))
         secants, share = diff(y) / gaps, gaps[:-1] / (gaps[:-1] + gaps[1:])
         inside = secants[..., :-1] * (1 - share) + secants[..., 1:] * share
+        first, last = secants[..., :1], secants[..., -1:]
     else:
-        secants, inside = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
-    first, last = secants[..., :1], secants[..., -1:]
+        inside = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
+        first, last = diff(y[..., :2]) / spacing, diff(y[..., -2:]) / spacing
     if edge_order == 2:  # a parabola's secant is the mean of its slopes at the two ends
         first, last = 2 * first - inside[..., :1], 2 * last - inside[..., -1:]
     return concatenate([first, inside, last], -1)
@@ -148,7 +151,9 @@ def _slide(long: Tensor, short: Tensor, mode: str) -> Tensor:
     if mode not in margins:
         raise ValueError(f"there is no mode {mode!r}: choose from {list(margins)}")
     padded = pad(long, margins[mode]) if mode != "valid" else long
-    return sliding_window_view(padded, short.size) @ short
+    a, b = promoted(padded, short)
+    wide = widened(a.dtype)
+    return wrap(cast(Correlate()(cast(a, wide), cast(b, wide)), a.dtype))
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:

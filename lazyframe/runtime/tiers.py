@@ -21,6 +21,7 @@ from lazyframe.backends import Executable, find_backend, interpreter
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
 from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
+from lazyframe.primitives.correlation import Correlate
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Literal
@@ -44,7 +45,7 @@ os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-de
 
 _forced = config.tier()
 _EXPANDING = (Composite, Nested)
-_PLAIN = (Pointwise, MatMul, Reduce)
+_PLAIN = (Pointwise, MatMul, Correlate, Reduce)
 
 
 @dataclass
@@ -116,6 +117,8 @@ def _work(steps: Sequence[Node]) -> float:
         work += math.prod((node.inputs[-1] if isinstance(op, Patch) else node).shape)
         if type(op) is MatMul:
             work += node.size * node.inputs[0].shape[-1] / TERMS_OF_A_PRODUCT
+        elif type(op) is Correlate:
+            work += node.size * node.inputs[1].size / TERMS_OF_A_PRODUCT
         elif isinstance(op, Nested):
             work += sum(_work(body.nodes) * times for body, times in op.bodies() if times)
     return work
