@@ -2,13 +2,18 @@
 
 import array
 import collections
+import concurrent.futures
+import contextvars
 import dataclasses
 import functools
+import itertools
 import math
+import operator
 import random
 import sys
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -194,7 +199,80 @@ class TestRebinding:
         assert "double" in seen
 
 
+class TestTheStandardLibrary:
+    @pytest.mark.parametrize(
+        "make",
+        [collections.UserDict, collections.UserList, lambda x: collections.ChainMap({}, x)],
+    )
+    def test_a_container_that_wraps_another(self, make):
+        table = make({0: 1.0})
+        agree(lambda x: x * table[0], lambda step: table.__setitem__(0, step + 1.0))
+
+    def test_a_context_variable(self):
+        rate = contextvars.ContextVar("rate")
+        agree(lambda x: x * rate.get(), lambda step: rate.set(step + 1.0), misses=2)
+
+    def test_attributes_that_are_read_for_the_function(self):
+        options = dataclasses.make_dataclass("Options", ["gain"])(1.0)
+        reference, getter = weakref.ref(options), operator.attrgetter("gain")
+        for fn in (
+            lambda x: x * reference().gain,
+            lambda x: x * getter(options),
+            lambda x: x * dataclasses.astuple(options)[0],
+        ):
+            agree(fn, lambda step: setattr(options, "gain", step + 1.0))
+
+    def test_a_global_that_is_read_by_its_name(self, monkeypatch):
+        agree(lambda x: x * globals()["RATE"], lambda i: monkeypatch.setitem(globals(), "RATE", i))
+
+    def test_an_iterator_goes_on(self):
+        steps = itertools.count(1)
+        fn = lf.compile(lambda x: x * next(steps), backend="interpreter")
+        assert [float(fn(lf.ones(()))) for _ in range(3)] == [1, 2, 3]
+
+    def test_work_that_is_handed_to_threads(self):
+        def fn(x):
+            with concurrent.futures.ThreadPoolExecutor(2) as pool:
+                return sum(pool.map(lambda k: x * k, [1, 2]))
+
+        compiled = lf.compile(fn, backend="interpreter")
+        assert [compiled(lf.full(1, i)).tolist() for i in range(3)] == [[0], [3], [6]]
+
+
 class TestSideEffects:
+    def test_a_time_that_is_only_advanced_is_state(self):
+        state = types.SimpleNamespace(time=0.0)
+
+        @lf.compile
+        def step(x):
+            state.time += 0.5
+            return x + 1
+
+        for _ in range(5):
+            step(lf.ones(2))
+        assert (state.time, step.cache_info().misses) == (2.5, 2)
+
+    def test_numpy_writes_to_a_captured_array_at_each_call(self):
+        scratch = np.ones(2)
+
+        @lf.compile
+        def fn(x):
+            scratch[:] = 0
+            return x + scratch
+
+        for _ in range(3):
+            scratch[:] = 1
+            assert (fn(lf.ones(2)).tolist(), scratch.tolist()) == ([1, 1], [0, 0])
+
+    def test_a_generator_without_a_seed_is_never_frozen(self):
+        draw = lf.compile(lambda: lf.random.default_rng().random())
+        assert len({float(draw()) for _ in range(4)}) == 4
+        assert draw.cache_info().misses == 1
+        with pytest.raises(lf.TraceError, match="drew from"):
+            lf.compile(lambda x: x * np.random.default_rng().random())(lf.ones(2))
+        seeded = lf.compile(lambda x: x * np.random.RandomState(0).rand())
+        assert float(seeded(lf.ones(()))) == np.random.RandomState(0).rand()
+
     def test_counting_and_logging_happen_at_tracing_alone(self):
         count, log, counts, holder = 0, [], {"n": 0}, types.SimpleNamespace(n=0)
 

@@ -58,6 +58,8 @@ def floating(dtype: Any) -> DType:
 def initial_state(seed: Any) -> Tensor:
     """Return the key and the counter that a seed stands for. None takes fresh entropy."""
     if seed is None:
+        if current.get().is_tracing:  # where the system's bytes would become a constant
+            return _ENTROPY.bits(2)
         return lf.asarray(np.frombuffer(os.urandom(16), UINT64))
     if isinstance(seed, Tensor | RuntimeNumber | np.integer) and not lf.ndim(seed):
         word = lf.asarray(seed)
@@ -168,6 +170,9 @@ class Stream:
     def _open(self, shape: Shape, dtype: DType = FLOAT64) -> Tensor:
         """Return numbers that are uniform in (0, 1)."""
         return _inside(self.bits(shape), dtype)
+
+
+_ENTROPY = Stream()
 
 
 def _leading(bits: Tensor, dtype: DType) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import sys
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from lazyframe.errors import TraceError
@@ -17,6 +17,7 @@ class Generators:
 
     def __init__(self) -> None:
         self._states: dict[int, tuple[Any, bytes]] = {}
+        self._has_entropy = self._makes_generators = False
 
     def note(self, value: Any) -> None:
         """Keep the state of a value, if it is a generator or the module `random`."""
@@ -33,11 +34,19 @@ class Generators:
 
         self.note(numpy.random.get_bit_generator())  # type: ignore[attr-defined]
 
+    def note_names(self, names: set[str]) -> None:
+        """Notice code that may keep entropy. `RandomState(0)` takes some too, and drops it."""
+        self._makes_generators |= not names.isdisjoint(("default_rng", "SystemRandom"))
+
+    def note_code(self, code: CodeType) -> None:
+        """Notice the system's generator, from which NumPy's are seeded by default."""
+        self._has_entropy |= code.co_qualname.startswith("SystemRandom.")
+
     def require_unused(self) -> None:
-        for generator, state in self._states.values():
-            if pickle.dumps(generator) != state:
-                raise TraceError(
-                    f"the function drew from a {type(generator).__name__} of NumPy or Python, "
-                    "and each call would repeat those numbers",
-                    remedy="Draw from lf.random, or draw outside and pass the numbers in.",
-                )
+        used = [type(x).__name__ for x, state in self._states.values() if pickle.dumps(x) != state]
+        for name in used + ["generator"] * (self._has_entropy and self._makes_generators):
+            raise TraceError(
+                f"the function drew from a {name} of NumPy or Python, "
+                "and each call would repeat those numbers",
+                remedy="Draw from lf.random, or draw outside and pass the numbers in.",
+            )

@@ -22,7 +22,7 @@ from lazyframe.tracing.script import Script
 from lazyframe.tracing.sources import ARGS, KWARGS, MISSING, Source
 from lazyframe.tracing.stand_ins import is_partial
 from lazyframe.tracing.trace import Taken, Trace
-from lazyframe.tracing.watch import PARTS
+from lazyframe.tracing.wrappers import PARTS
 
 
 class Guards:

@@ -43,6 +43,7 @@ _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _PADDING = {"CACHE", "EXTENDED_ARG", "KW_NAMES", "NOP", "NOT_TAKEN", "PUSH_NULL", "RESUME"}
 _WRITERS = {"add", "append", "appendleft", "extend"}
+_REFLECTORS = {"__dict__", "asdict", "astuple", "attrgetter", "vars"}
 _METADATA = {"dtype", "ndim", "shape", "size"}
 
 
@@ -84,12 +85,15 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         reads.globals[name].add(_use(steps, at, file))
         if name in ("getattr", "hasattr"):
             _note_probe(reads, steps, at)
-        reads.is_reflective |= name in ("attrgetter", "vars")
+        reads.is_reflective |= name in _REFLECTORS
+        if name == "globals":
+            for text in (step.argval for step in steps if step.opname == "LOAD_CONST"):
+                reads.globals[str(text)].add(WHOLE)
     elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
         reads.cells[name].add(_use(steps, at, file))
     elif kind in _ATTRIBUTES:
         reads.attributes[name].add(_use(steps, at, file))
-        reads.is_reflective |= name in ("__dict__", "attrgetter")
+        reads.is_reflective |= name in _REFLECTORS
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
         reads.assigned.add(name)
     elif kind == "MATCH_CLASS":
@@ -119,8 +123,9 @@ def _is_subscript(step: dis.Instruction) -> bool:
 
 
 def _is_count(steps: Sequence[dis.Instruction]) -> bool:
-    """Whether the steps start by adding a constant in place."""
-    return len(steps) > 1 and steps[0].opname in _CONSTANTS and steps[1].argrepr == "+="
+    """Whether the steps start by adding 1 in place. Any other step is state, such as a time."""
+    is_one = len(steps) > 1 and steps[0].opname in _CONSTANTS and repr(steps[0].argval) == "1"
+    return is_one and steps[1].argrepr == "+="
 
 
 def _use(steps: list[dis.Instruction], at: int, file: str) -> Use:

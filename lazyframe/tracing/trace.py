@@ -157,6 +157,7 @@ class Trace(Recording):
             traced.keys() <= stored
             and all(is_plain(leaf) or type(leaf) in (Tensor, Number) for leaf in leaves)
             and not any(place.is_reshaped() for place in self.watch.places.values())
+            and self.watch.is_repeatable()
         ):
             self.stores = stores
             return

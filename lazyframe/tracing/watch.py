@@ -13,6 +13,8 @@ import dataclasses
 import functools
 import gc
 import inspect
+import io
+import operator
 import sys
 import types
 from collections import defaultdict, deque
@@ -24,6 +26,7 @@ import numpy as np
 from lazyframe import tree
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing.arrays import same_content
 from lazyframe.tracing.generators import Generators
 from lazyframe.tracing.origins import Origin, home_of, is_importing, is_library, origin_of
 from lazyframe.tracing.places import (
@@ -37,15 +40,14 @@ from lazyframe.tracing.places import (
 )
 from lazyframe.tracing.reads import WHOLE, Need, Reads, Use, reads_of
 from lazyframe.tracing.sources import ATTRIBUTE, CELL, ENTRY, ITEM, MISSING, Access, Source, fixed
+from lazyframe.tracing.wrappers import PARTS, steps_into
 
 # A longer container of plain values is compared as a whole, and not by a line for each item.
 MOST_PLAIN_ITEMS = 64
 
 _EMPTY_CELL = types.CellType()
-PARTS = {
-    types.MethodType: ("__self__", "__func__"),
-    functools.partial: ("func", "args", "keywords"),
-}
+# What another thread reads is not recorded.
+_DELEGATORS = ("Thread.start", "ThreadPoolExecutor.submit", "Pool._map_async", "Pool.apply_async")
 
 
 class Watch:
@@ -68,7 +70,7 @@ class Watch:
         self._probes: set[str] = set()
         self._assigned: set[str | None] = {None}
         self._inner_codes: set[int] = set()
-        self._is_reflective = False
+        self._is_reflective = self._calls_next = self._has_delegated = False
         self._waiting: deque[tuple[Place, Use]] = deque()
 
     def start(self, roots: Mapping[Source, Any], stand_ins: Mapping[Source, Any]) -> None:
@@ -110,6 +112,15 @@ class Watch:
             if now is not MISSING and place.value is not MISSING and not is_same(now, place.value)
         ]
 
+    def is_repeatable(self) -> bool:
+        """Whether the code used no thread, advanced no iterator and wrote no NumPy array."""
+        kinds = {type(place.value) for place in self.places.values() if place.uses}
+        is_advanced = self._calls_next and any(
+            issubclass(kind, Iterator) and not issubclass(kind, io.IOBase) for kind in kinds
+        )
+        is_kept = all(same_content(place.value, place.content) for place in self.arrays)
+        return is_kept and not (is_advanced or self._has_delegated)
+
     @contextlib.contextmanager
     def running(self, start: types.FrameType) -> Iterator[None]:
         """Watch the code that a frame calls. A debugger or a coverage tool keeps working."""
@@ -140,6 +151,8 @@ class Watch:
         origin = origin_of(file or code.co_filename)
         if origin is Origin.TRUSTED:
             self._codes[id(code)] = code, None
+            self._has_delegated |= code.co_qualname in _DELEGATORS
+            self.generators.note_code(code)
             return
         if origin is Origin.PACKAGE and _package(namespace.get("__name__")) == _package(
             getattr(self._fn, "__module__", None)
@@ -162,6 +175,8 @@ class Watch:
                 self.generators.note_numpy()
             self._probes |= reads.probes
             self._is_reflective |= reads.is_reflective
+            self.generators.note_names({*reads.globals, *reads.attributes})
+            self._calls_next |= "next" in reads.globals
         for holder, inherited in self._holders:
             self._read_attributes(holder, inherited, names)
         self._follow()
@@ -275,12 +290,15 @@ class Watch:
     def _open(self, place: Place) -> None:
         value, kind = place.value, type(place.value)
         self.generators.note(value)
+        for access, key in steps_into(kind):
+            self._visit(place, access, key, [WHOLE])
         if isinstance(value, np.ndarray):
             place.content = np.array(value) if self._copies_arrays else None
             self.arrays.append(place)
-        elif kind in PARTS:
-            for name in PARTS[kind]:
-                self._visit(place, ATTRIBUTE, name, [WHOLE])
+        elif kind is operator.attrgetter:
+            self._is_reflective = True
+            for holder, inherited in self._holders:
+                self._read_attributes(holder, inherited, ())
         elif kind is types.BuiltinMethodType:
             self._start_at(value.__self__)
         elif isinstance(value, types.FunctionType):
@@ -288,7 +306,7 @@ class Watch:
         elif isinstance(value, types.ModuleType | type):
             if not is_library(value):
                 self._hold(place, value.__mro__ if isinstance(value, type) else ())
-        elif not issubclass(kind, Tensor | RuntimeNumber) and kind not in CONTAINERS:
+        elif not issubclass(kind, Tensor | RuntimeNumber) and kind not in (*CONTAINERS, *PARTS):
             self._hold(place, kind.__mro__)
             if tree.is_node_class(kind):
                 self._open_node(place)
@@ -346,7 +364,8 @@ class Watch:
 def _is_record(value: Any) -> bool:
     """Whether an object is the user's own, so that reading all its attributes does not lead far."""
     kind = value if isinstance(value, type | types.ModuleType) else type(value)
-    return kind.__name__.endswith("Namespace") or home_of(kind) in (Origin.USER, Origin.CLIENT)
+    is_bare = kind.__name__.endswith("Namespace") or dataclasses.is_dataclass(kind)
+    return is_bare or home_of(kind) in (Origin.USER, Origin.CLIENT)
 
 
 def _is_foreign(value: Any) -> bool:
