@@ -83,6 +83,16 @@ def test_a_loop_that_never_asks_holds_few_of_its_batches():
     assert float(total[-1]) == sum(range(400))
 
 
+@pytest.mark.parametrize("summary", [lf.mean, lambda x: x[:2].max() * 1])
+def test_a_list_of_small_results_holds_few_of_their_batches(summary):
+    tracemalloc.start()
+    history = [summary(lf.asarray(np.full(500_000, float(step)))) for step in range(250)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 600 << 20
+    assert list(map(float, history)) == list(range(250))
+
+
 def test_the_pool_lends_a_block_again_only_when_no_view_of_it_is_left():
     make = memory.allocator((123_457,), np.dtype(np.float32))
     first = make()

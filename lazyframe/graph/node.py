@@ -86,7 +86,7 @@ class Node:
     then `settle` the node so that its history can be freed. `age` is the runtime's.
     """
 
-    __slots__ = ("age", "dtype", "inputs", "op", "scopes", "shape", "value")
+    __slots__ = ("__weakref__", "age", "dtype", "inputs", "op", "scopes", "shape", "value")
     __match_args__ = ("op", "inputs")
 
     def __init__(
