@@ -252,6 +252,28 @@ class TestSideEffects:
             step(lf.ones(2))
         assert (state.time, step.cache_info().misses) == (2.5, 2)
 
+    def test_an_argument_that_holds_numpy_arrays_can_gain_items(self):
+        @lf.compile
+        def fn(state):
+            state["u"], state["v"] = state["u"] + 1, state["w"] * 2
+            state["log"].append(state["w"])
+
+        for step in range(3):
+            state = {"u": np.zeros(1), "w": (w := np.full(1, step)), "log": (log := [np.ones(1)])}
+            fn(state)
+            assert (state["u"].tolist(), state["v"].tolist()) == ([1], [2 * step])
+            assert state["w"] is w and state["log"] is log and log[1] is w
+
+    def test_numpy_computes_on_a_captured_array_that_is_written_as_an_argument(self):
+        w = np.ones(2)
+
+        @lf.compile
+        def fn(x):
+            x += 1
+            return lf.asarray(w.sum())
+
+        assert [float(fn(w)) for _ in range(3)] == [4, 6, 8]
+
     def test_numpy_writes_to_a_captured_array_at_each_call(self):
         scratch = np.ones(2)
 

@@ -148,7 +148,9 @@ class Cache:
     def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         stand_ins = StandIns(args, kwargs)
         stand_ins.share_arrays()
-        return self.fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+        result = self.fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+        stand_ins.copy_back()
+        return result
 
     def _trace(
         self,

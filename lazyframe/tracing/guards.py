@@ -64,14 +64,15 @@ class Guards:
         """Return the names of the NumPy arrays whose content counts, and that are no arguments."""
         taken = (x.array for versions in self.trace.taken.values() for x in versions)
         names = [self.objects.get(id(x)) or self.script.constant(x) for x in taken]
-        is_argument = self.trace.stand_ins.tensor_for
-        return names + [self.names[x] for x in self._computed if is_argument(x.value) is None]
+        return names + [self.names[x] for x in self._computed]
 
     def _classify_arrays(self, taken: list[Taken]) -> None:
         """Find the captured arrays that NumPy may have computed on, whose content counts."""
         computed = set()
         for place in self.trace.watch.arrays:
             sites = {site for x in taken if place in x.places for site in x.sites}
+            if self.trace.stand_ins.tensor_for(place.value) is not None:
+                sites |= self.trace.argument_sites
             if any(
                 u.need not in (Need.SIZE, Need.FORM) and u.site not in sites for u in place.uses
             ):

@@ -54,6 +54,7 @@ class StandIns:
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._tensors: dict[int, Tensor] = {}  # by what they stand for
         self._changed: list[tuple[Any, Source, Any, bool]] = []
+        self._copies: list[Any] = []
 
     def original(self, value: Any) -> Any:
         """Return what a value stands for, or else the value."""
@@ -116,6 +117,20 @@ class StandIns:
             else:
                 source.access.set(holder, source.key, self.original(value))
 
+    def copy_back(self) -> None:
+        """Give the caller's containers what the function has left in their copies."""
+        for holder in self._copies:
+            given = self.original(holder)
+            if isinstance(holder, list):
+                given[:] = map(self.original, holder)
+            elif isinstance(holder, dict):
+                given.clear()
+                for key, item in holder.items():
+                    given[key] = self.original(item)
+            else:
+                for name in (entry.name for entry in dataclasses.fields(holder)):
+                    ATTRIBUTE.set(given, name, self.original(getattr(holder, name)))
+
     def expire(self, scope: Scope, kept: Set[int]) -> None:
         """Make any later use of a stand-in an error, unless its `id` is to be kept."""
         for tensor in self._tensors.values():
@@ -149,6 +164,7 @@ class StandIns:
             self._changed.append((holder, source, new, _is_inherited(holder, source)))
         elif id(holder) not in self._originals:
             self._replace(source.parent, holder := copy.copy(holder))
+            self._copies.append(holder)
         source.access.set(holder, source.key, new)
 
 

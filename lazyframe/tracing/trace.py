@@ -64,6 +64,7 @@ class Trace(Recording):
         self.ledger = Ledger(self)
         self.stand_ins = StandIns(args, kwargs)
         self.taken: dict[Hashable, list[Taken]] = {}
+        self.argument_sites: set[Hashable] = set()  # where one was taken that is an argument too
         self.result: Any = None
         self.stores: dict[Place, Any] = {}
         self.survivors: list[Tensor] = []
@@ -112,6 +113,7 @@ class Trace(Recording):
 
     def take(self, array: Array, dtype: DType) -> Node:
         if (argument := self.stand_ins.tensor_for(array)) is not None:
+            self.argument_sites.add(_user_site())
             return read(argument)
         places = [p for p in self.watch.arrays if np.may_share_memory(p.value, array)]
         if self.changing is None or not places:
@@ -166,6 +168,7 @@ class Trace(Recording):
         for place in after:
             if type(place.value) is Number and place.is_assignable:
                 place.assign(place.value.value)
+        self.stand_ins.copy_back()
 
 
 def bases_overlap(written: list[Tensor], others: list[Tensor]) -> bool:
