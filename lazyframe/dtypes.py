@@ -68,6 +68,20 @@ def component(dtype: DType) -> DType:
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
 
 
+def converted(array: Array, dtype: DType) -> Array:
+    """Return `array.astype(dtype)`, rounded once. `ml_dtypes` before 0.7 rounds twice."""
+    if dtype != BFLOAT16 or np.can_cast(array.dtype, FLOAT32):
+        return array.astype(dtype)
+    exact, single = (
+        array if array.dtype.kind == "f" else array.astype(np.longdouble),
+        array.astype(FLOAT32),
+    )
+    # An odd last bit in place of an inexact even one keeps the second rounding off a false tie.
+    is_moved = (single != exact) & (single.view(UINT32) % 2 == 0)
+    towards = np.where(exact > single, np.float32("inf"), np.float32("-inf"))
+    return np.where(is_moved, np.nextafter(single, towards), single).astype(dtype)
+
+
 @functools.lru_cache(maxsize=4096)
 def promote(strong: tuple[DType, ...], weak: tuple[type, ...] = ()) -> DType:
     """Return NumPy 2's common dtype of arrays and of Python numbers of the types `weak`.

@@ -19,3 +19,11 @@ def test_arithmetic_on_every_value(dtype):
     for ours, theirs in zip(got, function(np, a, b), strict=True):
         assert ours.dtype == dtype
         np.testing.assert_array_equal(np.asarray(ours).astype("f4"), theirs.astype("f4"))
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lf.compile], ids=["plain", "compiled"])
+def test_a_wide_number_beside_a_tie_is_rounded_once(wrap):
+    narrow = wrap(lambda x: x.astype(lf.bfloat16).astype(x.dtype))
+    tie = 1 + 2.0**-8
+    assert narrow(lf.asarray([tie - 2**-40, tie, tie + 2**-40])).tolist() == [1, 1, 1 + 2**-7]
+    assert narrow(lf.asarray([2**40 + 2**32 + 1])).tolist() == [2**40 + 2**33]

@@ -7,6 +7,7 @@ import pytest
 from expressions import evaluate
 
 from lazyframe import dtypes
+from lazyframe import dtypes
 from lazyframe.backends.cpu import targets
 from lazyframe.errors import DeviceError
 from lazyframe.kernel.expr import apply, fallback
@@ -60,7 +61,10 @@ def test_half_precision_converts_as_numpy_does(target, dtype):
             ties = x >> 8 * x.itemsize - 9 << 8 * x.itemsize - 9
             x = np.concatenate([x, x >> 14, x % 70_000, ties - 1, ties, ties + 1])
         got = evaluate(lambda x: half.narrow(x, dtype), x, target=target)
-        assert_same(got.view(dtype).astype(np.float32), x.astype(dtype).astype(np.float32))
+        assert_same(
+            got.view(dtype).astype(np.float32),
+            dtypes.converted(x, np.dtype(dtype)).astype(np.float32),
+        )
 
 
 @each_target

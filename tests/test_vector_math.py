@@ -31,7 +31,7 @@ BINARY = {
 
 def members(module):
     found = (x for x in vars(module).values() if isinstance(x, Elementwise))
-    return [x for x in found if x.name != "equal"]
+    return [x for x in found if x.emit and x.name != "equal"]
 
 
 ARITHMETIC = members(arithmetic)

@@ -182,7 +182,7 @@ class Cast(Broadcasting):
 
     def reference(self, x: Array) -> Array:
         keeps_imaginary = self.dtype in COMPLEX or self.dtype == BOOL
-        return (x if keeps_imaginary else x.real).astype(self.dtype)
+        return dtypes.converted(x if keeps_imaginary else x.real, self.dtype)
 
     def element(self, dtype: DType, x: Value) -> Value:
         return values.convert(x, dtype)

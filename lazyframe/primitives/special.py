@@ -44,7 +44,6 @@ ndtri = _special(
 expit: Elementwise = _special(
     "expit", error_function.expit, lambda result, x: result * expit.of(-x)
 )
-gammaln = _special("gammaln", gamma.gammaln, lambda result, x: polygamma(0).of(x))
 
 
 @functools.cache
@@ -52,3 +51,6 @@ def polygamma(order: int) -> Elementwise:
     """Return the derivative of this order of `digamma`."""
     emit = functools.partial(gamma.polygamma, order) if order else gamma.digamma
     return _special(f"polygamma{order}", emit, lambda result, x: polygamma(order + 1).of(x))
+
+
+gammaln = _special("gammaln", gamma.gammaln, lambda result, x: polygamma(0).of(x))

@@ -60,6 +60,6 @@ def floor_divide(a: Expr, b: Expr) -> Expr:
             is_finite(a) & is_finite(b) & b.ne(0), flip_sign(copysign(whole, a), b), a / b
         )
     if isinstance(b, Const) and _is_power_of_two(b):
-        return a >> (b.value.bit_length() - 1)
+        return a >> (int(b.value).bit_length() - 1)
     quotient, rest = _divide(a, b)
     return select(_overshoots(rest, b), quotient - 1, quotient)
