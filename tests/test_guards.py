@@ -274,6 +274,26 @@ class TestSideEffects:
 
         assert [float(fn(w)) for _ in range(3)] == [4, 6, 8]
 
+    def test_attributes_that_one_method_assigns_and_another_reads(self):
+        class Body:
+            def __init__(self):
+                self.force, self.dt, self.mode = lf.zeros(()), 0.0, "idle"
+
+            def step(self, x, t):
+                self.force, self.dt, self.mode = x * 2, t / 2, "run"
+                return self.kick()
+
+            def kick(self):
+                return self.force * self.dt * len(self.mode)
+
+        body = Body()
+        step = lf.compile(body.step)
+        for t in range(1, 9):
+            body.mode = "idle"
+            assert float(step(lf.asarray(t * 1.0), t)) == 3 * t * t
+            assert (float(body.force), body.dt, body.mode) == (2 * t, t / 2, "run")
+        assert type(body.dt) is float and step.cache_info().misses <= 3
+
     def test_numpy_writes_to_a_captured_array_at_each_call(self):
         scratch = np.ones(2)
 

@@ -18,7 +18,7 @@ import operator
 import sys
 import types
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,7 @@ class Watch:
         self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
         self._probes: set[str] = set()
         self._assigned: set[str | None] = {None}
+        self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
         self._inner_codes: set[int] = set()
         self._is_reflective = self._calls_next = self._has_delegated = False
         self._waiting: deque[tuple[Place, Use]] = deque()
@@ -181,6 +182,8 @@ class Watch:
             self._read_attributes(holder, inherited, names)
         self._follow()
         self._assigned |= reads.assigned
+        for holder, _ in self._holders if reads.assigned else ():
+            self._note_before(holder, reads.assigned)
         self._inner_codes.update(map(id, reads.codes[1:]))
         is_lost = not (self._functions[id(code)] or id(code) in self._inner_codes or is_generated)
         if is_lost and origin is Origin.USER and reads.cells.keys() & set(code.co_freevars):
@@ -189,6 +192,11 @@ class Watch:
                 if type(fn) is types.FunctionType:
                     self._start_at(fn)
             self._follow()
+
+    def _note_before(self, holder: Place, names: Set[str]) -> None:
+        own = {} if isinstance(holder.value, type) else getattr(holder.value, "__dict__", {})
+        for name in names & own.keys():
+            self._before.setdefault(holder.source.step(ATTRIBUTE, name), own[name])
 
     def _start_at(self, value: Any) -> None:
         self._want(self._place(fixed(value), value, None), [WHOLE])
@@ -258,7 +266,9 @@ class Watch:
     def _child(self, parent: Place, access: Access, key: Any) -> Place:
         parent = parent.same_as or parent
         source = parent.source.step(access, key)
-        return self.places.get(source) or self._place(source, access.get(parent.value, key), parent)
+        if source in self.places:
+            return self.places[source]
+        return self._place(source, self._before.get(source, access.get(parent.value, key)), parent)
 
     def _visit(
         self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
