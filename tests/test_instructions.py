@@ -7,7 +7,6 @@ import pytest
 from expressions import evaluate
 
 from lazyframe import dtypes
-from lazyframe import dtypes
 from lazyframe.backends.cpu import targets
 from lazyframe.errors import DeviceError
 from lazyframe.kernel.expr import apply, fallback
