@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 
+import importlib as _importlib
 import importlib.util as _importlib_util
 from math import e as e
 from math import inf as inf
@@ -17,10 +18,7 @@ import numpy as _numpy
 from lazyframe.functions import *
 
 # isort: split
-from lazyframe import fft as fft
 from lazyframe import lib as lib
-from lazyframe import linalg as linalg
-from lazyframe import special as special
 from lazyframe import tree as tree
 from lazyframe.backends import register_backend as register_backend
 from lazyframe.devices import devices as devices
@@ -70,7 +68,11 @@ __array_api_version__ = "2025.12"
 ndarray = Tensor
 newaxis = None
 
-if not _TYPE_CHECKING:  # type checkers follow the imports above
+if _TYPE_CHECKING:  # type checkers follow the imports
+    from lazyframe import fft as fft
+    from lazyframe import linalg as linalg
+    from lazyframe import special as special
+else:
     __all__ = ["fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
         name
         for name, value in globals().items()
@@ -79,4 +81,10 @@ if not _TYPE_CHECKING:  # type checkers follow the imports above
 
 
 def __getattr__(name: str) -> _Any:
+    if name in ("fft", "linalg", "special"):  # loaded on first use, to keep the import short
+        return _importlib.import_module(f"{__name__}.{name}")
     return _borrow(_numpy, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), "fft", "linalg", "special"})
