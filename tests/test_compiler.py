@@ -8,6 +8,7 @@ import lazyframe as lf
 import optim
 from lazyframe.backends import disk_cache
 from lazyframe.backends.cpu import native
+from lazyframe.compiler import fusion
 
 RNG = np.random.default_rng(0)
 
@@ -140,3 +141,16 @@ def test_a_long_running_sum_is_accurate_and_never_decreases():
 def test_float32_sums_are_as_accurate_as_pairwise_ones(shape, axis):
     x = np.full(shape, 0.3, np.float32)
     assert_allclose(lf.compile(lambda x: x.sum(axis))(x), x.sum(axis, np.float64), rtol=5e-7)
+
+
+def test_planning_many_like_results_takes_linear_work(built, monkeypatch):
+    stores, profile = [], fusion.profile
+    monkeypatch.setattr(fusion, "profile", lambda x: stores.append(len(x.stores)) or profile(x))
+
+    def work(count):
+        stores.clear()
+        x = whole_numbers(count)
+        assert_array_equal(lf.compile(lambda x: lf.stack([item * 3 for item in x]))(x), x * 3)
+        return sum(stores)
+
+    assert work(400) < 6 * work(100)

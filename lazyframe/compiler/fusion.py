@@ -21,6 +21,7 @@ from lazyframe.kernel.loops import Pass
 
 WINDOW = 24
 MOST_PASSES = 12
+MOST_STORES = 32  # of a loop that takes more, since each merge goes over all of it
 LEAST_SHARED_BYTES = 32 << 10  # smaller data stays in the cache from one kernel to the next
 LARGEST_ROW_BYTES = 192 << 10
 LEAST_ROWS = 16  # of a long kernel, so that threads can share it
@@ -97,7 +98,8 @@ def _arrangements(
     """Yield the ways to add a pass to a group, the best first, with what it then does not load."""
     for number, old in reversed(list(enumerate(profiles))):
         handed = set(old.each.writes).intersection(new.each.reads)
-        if not old.traffic.keys().isdisjoint(new.traffic) and (both := merged(old, new)):
+        is_near = not old.traffic.keys().isdisjoint(new.traffic)
+        if is_near and len(old.each.stores) < MOST_STORES and (both := merged(old, new)):
             live = tuple(x for x in both.stores if needs[x.buffer] > (x.buffer in handed))
             both = Pass(both.axes, live or both.stores, both.ordered)
             yield [*profiles[:number], profile(both), *profiles[number + 1 :]], handed
