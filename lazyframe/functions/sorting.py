@@ -188,14 +188,13 @@ def unique(
     """Return the sorted distinct elements, and if asked where and how often each occurs."""
     x = as_tensor(ar)
     node = as_node(x, widened(x.dtype))
-    if not (node.scopes or return_index or return_inverse or return_counts):
-        values = np.unique(concrete(node), axis=axis, equal_nan=equal_nan)
-        return wrap(as_node(from_array(values), x.dtype))
-    _, *found = np.unique(concrete(node), True, True, True, axis, equal_nan=equal_nan)
-    index, inverse, counts = (wrap(from_array(array)) for array in found)
-    asked = [(index, return_index), (inverse, return_inverse), (counts, return_counts)]
-    extras = [tensor for tensor, wanted in asked if wanted]
-    return (x.take(index, axis), *extras) if extras else x.take(index, axis)
+    # Positions take a far slower sort, so they are found only if they or a gradient are wanted.
+    asked = return_index or bool(node.scopes), return_inverse, return_counts
+    found: Any = np.unique(concrete(node), *asked, axis, equal_nan=equal_nan)  # type: ignore[call-overload]
+    values, *extras = (wrap(from_array(array)) for array in (found if any(asked) else [found]))
+    values = x.take(extras[0], axis) if node.scopes else values.astype(x.dtype)
+    extras = extras[1:] if node.scopes and not return_index else extras
+    return (values, *extras) if extras else values
 
 
 class UniqueAllResult(NamedTuple):

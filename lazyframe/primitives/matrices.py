@@ -24,6 +24,7 @@ from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 LARGEST_UNDIVIDED_TRIANGLE = 32
 PADE_ORDER = 13
+WORST_INVERTED = 100  # the condition beyond which an adjugate comes from singular values
 
 
 def require_square(a: Node) -> None:
@@ -192,6 +193,12 @@ class Adjugate(Stacked):
         return a.type
 
     def reference(self, a: Array) -> Array:
+        inverted = Solve().reference(a, np.eye(a.shape[-1], dtype=a.dtype))
+        determinant = np.linalg.det(a)[..., None, None]
+        condition = np.abs(a).max(initial=0) * np.abs(inverted).max(initial=0)
+        is_in_range = np.isfinite(determinant) & (abs(determinant) >= np.finfo(a.dtype).tiny)
+        if condition < WORST_INVERTED and is_in_range.all():
+            return np.asarray(determinant * inverted)
         is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
         u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)

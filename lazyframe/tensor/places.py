@@ -258,7 +258,10 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
             values = concrete(indices).astype(INT64, copy=False)
             lowest = int(values.min())
             _wrapped(lowest, size), _wrapped(int(values.max()), size)
-            known = known + (values % size if lowest < 0 else values) * stride
+            if lowest >= 0 and stride == 1 and len(lookups) == 1 and indices.shape:
+                traced.append(cast(indices, INT64))  # they are the offsets, and need no copy
+            else:
+                known = known + (values % size if lowest < 0 else values) * stride
         else:
             index = Term(cast(indices, INT64))
             index = less.of(index, 0).choose(index + size, index)
