@@ -179,7 +179,9 @@ class _Scheduler:
 
     def transposing_axis(self, each: Pass, access: Load | Store) -> Axis | None:
         """Return a loop along which an access is contiguous, so that blocks can be transposed."""
-        if not self.is_sized or is_shifted(access) or any(map(is_shifted, each.stores)):
+        # A block of gathers is too long for the processor to overlap their cache misses.
+        gathers = any(shift.axes for load in each.loads for shift in load.args)
+        if not self.is_sized or gathers or any(map(is_shifted, [access, *each.stores])):
             return None
         return next((x for x in each.axes if access.index.stride(x) == 1 and x.extent > 2), None)
 
