@@ -398,6 +398,11 @@ class TestCapturedArrays:
             (lambda t: lambda x: x + t + t.sum(), 5),
             (lambda t: lambda x: x + t + np.array(t)[0, 0], 5),
             (lambda t: lambda x: x * float(lf.sum(t)), 5),
+            (lambda t: lambda x: sum(t * z for z in (x, x + 1)), 1),
+            (lambda t: lambda x: sum([lf.add(t, z) + np.add(z, t) for z in (x, x)]), 1),
+            (lambda t: lambda x: sum(t * z for z in (x, 2.0)), 5),
+            (lambda t: lambda x: sum(map(lambda z: t @ z, (np.ones(3), x))), 5),  # noqa: C417
+            (lambda t: lambda x: x + sum(f(t) for f in (lf.square, np.square)), 5),
         ],
     )
     def test_one_that_is_refilled(self, use, misses):

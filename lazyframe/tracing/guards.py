@@ -73,6 +73,7 @@ class Guards:
             sites = {site for x in taken if place in x.places for site in x.sites}
             if self.trace.stand_ins.tensor_for(place.value) is not None:
                 sites |= self.trace.argument_sites
+            sites = set(filter(self.trace.watch.sites.always_took, sites))
             if any(
                 u.need not in (Need.SIZE, Need.FORM) and u.site not in sites for u in place.uses
             ):

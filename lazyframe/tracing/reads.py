@@ -57,6 +57,7 @@ class Reads:
         self.imports: set[str] = set()
         self.assigned: set[str] = set()
         self.codes: list[CodeType] = []
+        self.sites: dict[int, Hashable] = {}  # of the first code alone, by their offsets
         self.probes: set[str] = set()  # attributes whose absence counts
         self.is_reflective = False  # whether it reads attributes that it does not name
 
@@ -82,7 +83,7 @@ def site_at(code: CodeType, offset: int) -> Hashable:
 def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> None:
     kind, name = steps[at].opname, steps[at].argval
     if kind in ("LOAD_GLOBAL", "LOAD_NAME"):
-        reads.globals[name].add(_use(steps, at, file))
+        reads.globals[name].add(_use(reads, steps, at, file))
         if name in ("getattr", "hasattr"):
             _note_probe(reads, steps, at)
         reads.is_reflective |= name in _REFLECTORS
@@ -90,9 +91,9 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
             for text in (step.argval for step in steps if step.opname == "LOAD_CONST"):
                 reads.globals[str(text)].add(WHOLE)
     elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
-        reads.cells[name].add(_use(steps, at, file))
+        reads.cells[name].add(_use(reads, steps, at, file))
     elif kind in _ATTRIBUTES:
-        reads.attributes[name].add(_use(steps, at, file))
+        reads.attributes[name].add(_use(reads, steps, at, file))
         reads.is_reflective |= name in _REFLECTORS
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
         reads.assigned.add(name)
@@ -128,7 +129,7 @@ def _is_count(steps: Sequence[dis.Instruction]) -> bool:
     return is_one and steps[1].argrepr == "+="
 
 
-def _use(steps: list[dis.Instruction], at: int, file: str) -> Use:
+def _use(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Use:
     """Follow the value that one instruction loads to the one that takes it."""
     keys: list[Hashable] = []
     before, at = steps[at - 1], at + 1
@@ -151,7 +152,10 @@ def _use(steps: list[dis.Instruction], at: int, file: str) -> Use:
     taker = _taker(steps, at)
     if taker and taker.opname == "STORE_SUBSCR" and steps[at + 1] is taker:
         return Use(tuple(keys), Need.WRITE)
-    return Use(tuple(keys), Need.ALL, taker and (file, taker.positions))
+    site = taker and (file, taker.positions)
+    if taker and len(reads.codes) == 1:
+        reads.sites[taker.offset] = site
+    return Use(tuple(keys), Need.ALL, site)
 
 
 def _taker(steps: list[dis.Instruction], at: int) -> dis.Instruction | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from lazyframe import tree
 from lazyframe.backends import memory
 from lazyframe.dtypes import BOOL, Array, DType
-from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.graph import ArrayType, Node
 from lazyframe.primitives.sources import literal
 from lazyframe.tensor.indexing import Selection
@@ -25,7 +23,6 @@ from lazyframe.tracing.frames import Recording
 from lazyframe.tracing.numbers import Ledger, Number
 from lazyframe.tracing.parts import contents
 from lazyframe.tracing.places import Place, is_plain
-from lazyframe.tracing.reads import site_at
 from lazyframe.tracing.sources import ARGS, KWARGS, Source, fixed
 from lazyframe.tracing.stand_ins import StandIns
 from lazyframe.tracing.watch import Watch
@@ -112,8 +109,9 @@ class Trace(Recording):
             raise
 
     def take(self, array: Array, dtype: DType) -> Node:
+        site = self.watch.sites.note_take()
         if (argument := self.stand_ins.tensor_for(array)) is not None:
-            self.argument_sites.add(_user_site())
+            self.argument_sites.add(site)
             return read(argument)
         places = [p for p in self.watch.arrays if np.may_share_memory(p.value, array)]
         if self.changing is None or not places:
@@ -122,7 +120,7 @@ class Trace(Recording):
         if not versions or not arrays.same_content(arrays.readable(array), versions[-1].snapshot):
             variable = self.variable(ArrayType(array.shape, dtype))
             versions.append(Taken(array, memory.copy(array, dtype), variable, places))
-        versions[-1].sites.add(_user_site())
+        versions[-1].sites.add(site)
         return versions[-1].parameter
 
     def _require_separate_slides(self) -> None:
@@ -175,10 +173,3 @@ def bases_overlap(written: list[Tensor], others: list[Tensor]) -> bool:
     """Whether a base that is written is listed twice."""
     ids = set(map(id, written))
     return len(ids) < len(written) or not ids.isdisjoint(map(id, others))
-
-
-def _user_site() -> Hashable:
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
-        frame = frame.f_back
-    return frame and site_at(frame.f_code, frame.f_lasti)

@@ -39,6 +39,7 @@ from lazyframe.tracing.places import (
     items_of,
 )
 from lazyframe.tracing.reads import WHOLE, Need, Reads, Use, reads_of
+from lazyframe.tracing.sites import Sites
 from lazyframe.tracing.sources import ATTRIBUTE, CELL, ENTRY, ITEM, MISSING, Access, Source, fixed
 from lazyframe.tracing.wrappers import PARTS, steps_into
 
@@ -58,6 +59,7 @@ class Watch:
         self.arrays: list[Place] = []
         self.names: dict[str, set[Use]] = defaultdict(set, __wrapped__={WHOLE}, __call__={WHOLE})
         self.generators = Generators()
+        self.sites = Sites()
         self._fn = fn
         self._copies_arrays = copies_arrays
         self._roots: Mapping[Source, Any] = {}
@@ -125,20 +127,22 @@ class Watch:
     @contextlib.contextmanager
     def running(self, start: types.FrameType) -> Iterator[None]:
         """Watch the code that a frame calls. A debugger or a coverage tool keeps working."""
-        other, codes = sys.gettrace(), self._codes
+        other, codes, sites = sys.gettrace(), self._codes, self.sites
 
         def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
             if id(frame.f_code) not in codes and not is_importing(frame, start):
                 self._enter(frame.f_code, frame.f_globals)
-            if other is None:
-                return None
-            on_line = other(frame, event, arg)
-            sys.settrace(on_call)
-            return on_line
+            on_line = None
+            if other is not None:
+                on_line = other(frame, event, arg)
+                sys.settrace(on_call)
+            reads = codes.get(id(frame.f_code), (None, None))[1] if sites.wanted else None
+            return sites.tracer(frame, reads.sites, on_line) if reads else on_line
 
         collects = gc.isenabled()
         try:
             gc.disable()  # its callbacks and finalisers would pass for part of the trace
+            sys._getframe().f_trace_opcodes = True  # Python 3.12 reports none unless asked before
             sys.settrace(on_call)
             yield
         finally:
@@ -293,6 +297,8 @@ class Watch:
             place.uses.add(use)
             if isinstance(place.value, CONTAINERS):
                 self._read_items(place, use)
+            elif isinstance(place.value, np.ndarray):
+                self.sites.wanted.add(use.site)
             elif use.need is Need.ALL and place.content is None and _is_foreign(place.value):
                 with contextlib.suppress(Exception):  # then the trace cannot read it either
                     place.content = np.asarray(place.value).copy()
