@@ -294,6 +294,37 @@ class TestSideEffects:
             assert (float(body.force), body.dt, body.mode) == (2 * t, t / 2, "run")
         assert type(body.dt) is float and step.cache_info().misses <= 3
 
+    @pytest.mark.parametrize("start", ["absent", "none", "tensor"])
+    @pytest.mark.parametrize("make", [Plain, Slotted, types.SimpleNamespace, nn.Module])
+    def test_an_attribute_that_is_only_assigned(self, make, start):
+        holder = make()
+        if start != "absent":
+            holder.rate = lf.zeros(2) if start == "tensor" else None
+
+        @lf.compile(backend="interpreter")
+        def fn(x):
+            holder.rate = x * 2
+
+        for i in range(6):
+            fn(lf.full(2, float(i)))
+            assert holder.rate.tolist() == [2 * i, 2 * i]
+        assert fn.cache_info().misses <= 3
+
+    @pytest.mark.parametrize("first", [lambda: lf.zeros(()), float])
+    def test_an_attribute_that_is_assigned_what_it_held(self, first):
+        state = types.SimpleNamespace(now=(start := first()), before=start, mode="run")
+
+        @lf.compile(backend="interpreter")
+        def step():
+            state.before, state.mode = state.now, "run"
+            state.now = state.now + 2
+
+        for i in range(9):
+            step()
+            assert (float(state.before), float(state.now), state.mode) == (2 * i, 2 * i + 2, "run")
+            state.mode = "idle" if i > 3 else "run"
+        assert step.cache_info().misses <= 4
+
     def test_numpy_writes_to_a_captured_array_at_each_call(self):
         scratch = np.ones(2)
 

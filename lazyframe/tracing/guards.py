@@ -47,7 +47,8 @@ class Guards:
         self._slides = {id(view) for view, _ in trace.stand_ins.slides}
         self._classify_arrays([x for versions in trace.taken.values() for x in versions])
         for place in trace.watch.places.values():
-            self._guard(place)
+            if not place.is_unread:
+                self._guard(place)
         self._replay_numbers()
 
     def base(self, base: Tensor) -> str:

@@ -76,6 +76,7 @@ class Place:
     is_bulk: bool = False  # whether those items have no places of their own
     content: Any = None  # a copy of an array
     name: str | None = None  # of a variable or an attribute
+    is_unread: bool = False  # whether the code only replaced the value, which then needs no guard
 
     @property
     def is_assignable(self) -> bool:

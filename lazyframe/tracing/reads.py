@@ -56,6 +56,7 @@ class Reads:
         self.attributes: dict[str, set[Use]] = defaultdict(set)
         self.imports: set[str] = set()
         self.assigned: set[str] = set()
+        self.assigned_attributes: set[str] = set()
         self.codes: list[CodeType] = []
         self.sites: dict[int, Hashable] = {}  # of the first code alone, by their offsets
         self.probes: set[str] = set()  # attributes whose absence counts
@@ -97,6 +98,8 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         reads.is_reflective |= name in _REFLECTORS
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
         reads.assigned.add(name)
+        if kind == "STORE_ATTR" and not _is_count(steps[max(at - 3, 0) : at]):
+            reads.assigned_attributes.add(name)
     elif kind == "MATCH_CLASS":
         reads.is_reflective = True
     elif kind == "IMPORT_NAME":

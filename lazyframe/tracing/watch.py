@@ -27,6 +27,7 @@ from lazyframe import tree
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.arrays import same_content
+from lazyframe.tracing.assignments import Assignments
 from lazyframe.tracing.generators import Generators
 from lazyframe.tracing.origins import Origin, home_of, is_importing, is_library, origin_of
 from lazyframe.tracing.places import (
@@ -72,6 +73,7 @@ class Watch:
         self._probes: set[str] = set()
         self._assigned: set[str | None] = {None}
         self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
+        self._assignments = Assignments()
         self._inner_codes: set[int] = set()
         self._is_reflective = self._calls_next = self._has_delegated = False
         self._waiting: deque[tuple[Place, Use]] = deque()
@@ -104,6 +106,12 @@ class Watch:
         watch.start(self._roots, {})
         for code, namespace in self._ran:
             watch._enter(code, namespace)
+        for place in self.places.values():
+            if place.is_unread:
+                assert place.parent
+                holder = watch._place(fixed(place.parent.value), place.parent.value, None)
+                watch._visit(holder, ATTRIBUTE, place.name, [WHOLE])
+        watch._follow()
         return list(watch.places.values())
 
     def changed(self) -> list[Place]:
@@ -149,6 +157,16 @@ class Watch:
             sys.settrace(other)
             if collects:
                 gc.enable()
+            self._add_unread()
+
+    def _add_unread(self) -> None:
+        """Give places to the attributes that were assigned and not read."""
+        for place in self._assignments.places():
+            if place.source not in self.places:
+                place.is_unread = not is_same(place.now(), place.value)
+                # One that looks unchanged may have been given the value that it had.
+                if place.is_unread or is_plain(place.value) or id(place.value) in self._first:
+                    self.places[place.source] = place
 
     def _enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
         is_generated = code.co_filename == "<string>"  # as the methods of a dataclass are
@@ -186,8 +204,11 @@ class Watch:
             self._read_attributes(holder, inherited, names)
         self._follow()
         self._assigned |= reads.assigned
+        attributes = () if origin is Origin.PACKAGE else reads.assigned_attributes
+        self._assignments.names.update(attributes)
         for holder, _ in self._holders if reads.assigned else ():
             self._note_before(holder, reads.assigned)
+            self._assignments.note(holder, attributes)
         self._inner_codes.update(map(id, reads.codes[1:]))
         is_lost = not (self._functions[id(code)] or id(code) in self._inner_codes or is_generated)
         if is_lost and origin is Origin.USER and reads.cells.keys() & set(code.co_freevars):
@@ -354,6 +375,7 @@ class Watch:
     def _hold(self, place: Place, classes: Iterable[type]) -> None:
         inherited = {k: v for cls in reversed([*classes][:-1]) for k, v in vars(cls).items()}
         self._holders.append((place, inherited))
+        self._assignments.note(place, self._assignments.names)
         self._read_attributes(place, inherited, list(self.names))
 
     def _read_items(self, place: Place, use: Use) -> None:
