@@ -208,6 +208,17 @@ class TestTheStandardLibrary:
         table = make({0: 1.0})
         agree(lambda x: x * table[0], lambda step: table.__setitem__(0, step + 1.0))
 
+    @pytest.mark.parametrize("make", [dict, collections.OrderedDict])
+    def test_a_view_of_a_dict(self, make):
+        table = make({1: 1.0})
+        keys, values, items = table.keys(), table.values(), table.items()
+        agree(lambda x: x * sum(values), lambda i: table.update({1: i / 2}))
+        agree(lambda x: x * sum(k * v for k, v in items), lambda i: table.update({1: i / 2}))
+        agree(lambda x: x * sum(keys), lambda i: table.update({i // 2: 0}), misses=3)
+
+    def test_a_global_that_comes_to_hide_a_built_in(self, monkeypatch):
+        agree(lambda x: abs(x), lambda i: i > 1 and monkeypatch.setitem(globals(), "abs", lf.sin))
+
     def test_a_context_variable(self):
         rate = contextvars.ContextVar("rate")
         agree(lambda x: x * rate.get(), lambda step: rate.set(step + 1.0), misses=2)
@@ -439,6 +450,15 @@ class TestCapturedArrays:
     def test_one_that_is_refilled(self, use, misses):
         table = np.zeros((3, 3))
         agree(use(table), table.fill, misses=misses)
+
+    def test_a_record_of_a_structured_one(self):
+        table = np.zeros(2, [("rate", float)])
+        record = table[1]
+        agree(lambda x: x * record["rate"], lambda i: table["rate"].fill(i // 2), misses=3)
+
+    def test_a_list_in_an_array_of_objects(self):
+        table = np.array([[1.0], None], object)
+        agree(lambda x: x * table[0][0], lambda i: table[0].__setitem__(0, i / 2), misses=2)
 
     def test_a_buffer_of_pythons(self):
         table = array.array("d", [0, 0, 0])

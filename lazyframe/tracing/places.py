@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazyframe.tracing.reads import Use
-from lazyframe.tracing.sources import ENTRY, ITEM, MISSING, Access, Source
+from lazyframe.tracing.sources import ENTRY, ITEM, MISSING, VIEWED, Access, Source
 
 PLAIN_VALUES = (int, float, complex, str, bytes, np.generic, np.dtype, range, slice, frozenset)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
@@ -23,7 +23,9 @@ CONTAINERS = (*SEQUENCES, dict, set, types.MappingProxyType, type(os.environ))
 
 def is_plain(value: Any) -> bool:
     """Whether a value has nothing inside that could change."""
-    return value is None or value is MISSING or issubclass(type(value), PLAIN_VALUES)
+    if issubclass(type(value), PLAIN_VALUES):
+        return not issubclass(type(value), np.void)  # a record is a view of its array
+    return value is None or value is MISSING
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -84,7 +86,7 @@ class Place:
 
     def now(self) -> Any:
         """Return the value that is there now."""
-        if self.parent is None or self.source.access is None:
+        if self.parent is None or self.source.access is None or self.source.access is VIEWED:
             return self.value
         try:
             return self.source.access.get(self.parent.value, self.source.key)

@@ -35,6 +35,8 @@ ATTRIBUTE = Access(
     "getattr({0}, {1}, {2})", lambda holder, name: getattr(holder, name, MISSING), _set_attribute
 )
 CELL = Access("{0}.cell_contents", getattr, setattr)
+# The dict behind a view is always the same one, though it comes in a new proxy each time.
+VIEWED = Access("{0}.mapping", lambda view, _: view.mapping, setattr)
 
 
 @dataclass(frozen=True, slots=True)

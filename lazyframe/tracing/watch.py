@@ -230,8 +230,10 @@ class Watch:
         for name, uses in reads.globals.items():
             value = namespace.get(name, MISSING)
             is_setting = isinstance(value, int | float | str | Tensor | np.ndarray)
-            if is_setting or (origin is Origin.USER and value is not MISSING):
-                self._visit(self._place(fixed(namespace), namespace, None), ITEM, name, uses, name)
+            if is_setting or origin is Origin.USER:
+                holder = self._place(fixed(namespace), namespace, None)
+                access = ENTRY if value is MISSING else ITEM  # a global may come to hide a built-in
+                self._visit(holder, access, name, uses, name)
         if origin is Origin.USER:
             for module in filter(None, map(sys.modules.get, reads.imports)):
                 self._start_at(module)
@@ -332,6 +334,9 @@ class Watch:
         if isinstance(value, np.ndarray):
             place.content = np.array(value) if self._copies_arrays else None
             self.arrays.append(place)
+            for index, item in np.ndenumerate(value) if value.dtype == object else ():
+                if not is_plain(item):
+                    self._visit(place, ITEM, index, [WHOLE])
         elif kind is operator.attrgetter:
             self._is_reflective = True
             for holder, inherited in self._holders:

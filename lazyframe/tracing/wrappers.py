@@ -9,7 +9,7 @@ import types
 import weakref
 from typing import Any
 
-from lazyframe.tracing.sources import ATTRIBUTE, MISSING, Access
+from lazyframe.tracing.sources import ATTRIBUTE, MISSING, VIEWED, Access
 
 # Any one of these is as good as another with the same parts.
 PARTS = {
@@ -23,9 +23,10 @@ _SETTING = Access(
     lambda variable, _: variable.get(MISSING),
     lambda variable, _, value: variable.set(value),
 )
-_HELD = {
+_HELD: dict[tuple[type, ...], tuple[Access, Any]] = {
     (collections.UserDict, collections.UserList): (ATTRIBUTE, "data"),
     (collections.ChainMap,): (ATTRIBUTE, "maps"),
+    (type({}.keys()), type({}.values()), type({}.items())): (VIEWED, None),
     (weakref.ref,): (_REFERENT, None),
     (contextvars.ContextVar,): (_SETTING, None),
 }
