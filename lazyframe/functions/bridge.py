@@ -28,6 +28,9 @@ _NAMESPACES = {
     "numpy.lib.stride_tricks": "lazyframe.lib.stride_tricks",
 }
 
+# They would write after they have returned, to a copy that nothing reads again.
+_ITERATORS = (np.nditer, np.nested_iters)
+
 
 class Bridged:
     """A function of NumPy's that takes and gives tensors, and cannot be traced."""
@@ -48,15 +51,23 @@ class Bridged:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         lent: dict[int, tuple[Any, Array]] = {}
+        is_iterator = self.__wrapped__ in _ITERATORS
 
         def lend(x: Any) -> Any:
             if isinstance(x, Tensor | RuntimeNumber):
-                return lent.setdefault(id(x), (x, self._values(x).copy()))[1]
+                array = lent.setdefault(id(x), (x, self._values(x).copy()))[1]
+                array.flags.writeable = not is_iterator
+                return array
             if isinstance(x, np.ndarray):
                 lent[id(x)] = x, x
             return x
 
-        result = self.__wrapped__(*_each(lend, args), **_each(lend, options))
+        try:
+            result = self.__wrapped__(*_each(lend, args), **_each(lend, options))
+        except ValueError as error:
+            if is_iterator and "read-only" in str(error):
+                error.add_note(f"{self.__name__} cannot write to a tensor. Loop over ndindex.")
+            raise
         for x, array in lent.values():  # NumPy may have written to it, as to an `out`
             if isinstance(x, Tensor) and array.tobytes() != self._values(x).tobytes():
                 write(x, from_array(array.copy()))
@@ -97,7 +108,7 @@ def borrow(module: ModuleType, name: str) -> Any:
         ours = module.__name__.replace("numpy", "lazyframe")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
     found = getattr(module, name)
-    if found is np.emath or (callable(found) and not isinstance(found, type)):
+    if found is np.emath or found is np.nditer or (callable(found) and not isinstance(found, type)):
         return Bridged(found, name)
     return found
 
