@@ -70,6 +70,8 @@ def asarray(
     dtype = optional_dtype(dtype)
     if isinstance(a, Tensor) and not copy and (dtype is None or dtype is a.dtype):
         return a
+    if isinstance(a, np.matrix):  # this is how NumPy code makes an array of one
+        a = np.asarray(a)
     if copy is not False:
         return new_array(as_node(a, dtype))
     if not isinstance(a, Tensor | list | tuple | range | numbers.Number | np.generic):

@@ -63,7 +63,7 @@ def as_node(x: ArrayLike, dtype: DType | None = None) -> Node:
 def foreign_array(x: Any, dtype: DType | None = None) -> Array:
     """Return a NumPy array for another library's, on the same memory where that is possible."""
     if isinstance(x, np.ndarray):
-        return x
+        return ordinary(x)
     if hasattr(x, "__dlpack__") and not hasattr(x, "__array_interface__"):
         return sharing.import_dlpack(x)
     if hasattr(x, "__array__"):
@@ -71,6 +71,20 @@ def foreign_array(x: Any, dtype: DType | None = None) -> Array:
     if x is None:  # which NumPy would take for NaN
         raise DTypeError("None is not an array or a number")
     return np.asarray(x, dtype)
+
+
+def ordinary(array: Array) -> Array:
+    """Return a NumPy array, unless its class gives operations another meaning."""
+    if type(array) is not np.ndarray:
+        if isinstance(array, np.matrix):
+            raise DTypeError(
+                "an np.matrix is not supported", remedy="Convert it with asarray, and use @."
+            )
+        if isinstance(array, np.ma.MaskedArray):
+            raise DTypeError(
+                "a masked array is not supported", remedy="Pass its filled() values and its mask."
+            )
+    return array
 
 
 def number_node(number: Any, dtype: DType) -> Node:
@@ -193,7 +207,7 @@ def deliver(result: Node, out: Any, casting: Any = "same_kind") -> Tensor:
 def writable(x: Any) -> Tensor:
     """Return a tensor through which an argument can be changed in place."""
     if isinstance(x, np.ndarray):
-        return sharing.shared_tensor(x)
+        return sharing.shared_tensor(ordinary(x))
     if not isinstance(x, Tensor):
         raise TypeError(f"only an array can be written to, and not a {type(x).__name__}")
     return x

@@ -14,6 +14,7 @@ from lazyframe.dtypes import Array, as_dtype
 from lazyframe.graph import Scope, constant, parameter
 from lazyframe.shapes import contiguous
 from lazyframe.tensor.linked import Derived
+from lazyframe.tensor.operands import ordinary
 from lazyframe.tensor.sharing import shared_tensor
 from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
@@ -68,7 +69,7 @@ class StandIns:
         found = {s: x for s, x in self._arguments.items() if issubclass(type(x), np.ndarray)}
         self.arrays = list({id(array): array for array in found.values()}.values())
         for array in self.arrays:
-            as_dtype(array.dtype)
+            as_dtype(ordinary(array).dtype)
         spans, self.placements = arrays.arranged(self.arrays)
         self.spans = [wrap(constant(span, as_dtype(span.dtype))) for span in spans]
         for array, (span, layout) in zip(self.arrays, self.placements, strict=True):
