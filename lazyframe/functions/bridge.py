@@ -6,7 +6,7 @@ NumPy's, given a tensor, call ours. Where we have none, NumPy's runs on computed
 from __future__ import annotations
 
 import functools
-import sys
+import importlib
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -116,7 +116,7 @@ def borrow(module: ModuleType, name: str) -> Any:
 def dispatch(function: Any) -> Any:
     """Return what stands in for a function of NumPy's that was given a tensor."""
     home = _NAMESPACES.get(getattr(function, "__module__", ""))
-    ours = vars(sys.modules[home]).get(function.__name__) if home else None
+    ours = vars(importlib.import_module(home)).get(function.__name__) if home else None
     return ours or Bridged(function, function.__name__)
 
 
