@@ -1,4 +1,4 @@
-"""Ten programs that were written after the compiler's last tuning, as a check on it."""
+"""Ten programs that the compiler is not tuned on, as a check on its tuning."""
 
 import numpy as np
 from workload import workload
