@@ -56,3 +56,8 @@ def test_libraries_use_public_names_alone(folder):
 def test_importing_loads_no_compiler():
     code = "import sys, lazyframe; print('llvmlite' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_numpy_reaches_a_module_that_is_not_loaded_yet():
+    code = "import numpy, lazyframe as lf; print(float(numpy.linalg.norm(lf.asarray([3.0, 4.0]))))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "5.0\n"
