@@ -115,6 +115,17 @@ def test_a_narrowed_tail_of_one_element_leaves_its_neighbours_alone(narrow, size
     assert x.tolist() == [*range(1, size + 1), *[1] * 8]
 
 
+def test_a_write_of_one_element_a_tile_reads_its_overlapping_source_first():
+    def step(gains, rows):
+        gains *= gains[::-1]
+        return rows * gains[:, None]
+
+    gains, rows = np.arange(1.0, 65), whole_numbers(64, 5000)
+    tensor = lf.asarray(gains)
+    assert_array_equal(lf.compile(step)(tensor, rows), step(gains, rows))
+    assert_array_equal(tensor, gains)
+
+
 def test_a_deep_product():
     a, b = whole_numbers(260, 3001, dtype=np.float32), whole_numbers(3001, 257, dtype=np.float32)
     assert_array_equal(lf.compile(lambda a, b: a @ b)(a, b), a @ b)

@@ -269,7 +269,7 @@ class _Operand:
 
 def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
     """Whether, were the two buffers one, a step might change what another step reads."""
-    if not each.axes:
+    if not any(access.axes for access in each.accesses):  # one step, and in one tile
         return False
     stores = [store for store in each.stores if store.buffer is written]
     loads = [load for load in each.loads if load.buffer is read]
