@@ -1,6 +1,7 @@
 """What the compiler promises of the programs that it plans, and its large-scale rewrites."""
 
 import numpy as np
+import programs
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -115,12 +116,14 @@ def test_a_narrowed_tail_of_one_element_leaves_its_neighbours_alone(narrow, size
     assert x.tolist() == [*range(1, size + 1), *[1] * 8]
 
 
-def test_a_write_of_one_element_a_tile_reads_its_overlapping_source_first():
+def test_a_write_of_one_element_a_tile_reads_its_overlapping_source_first(monkeypatch):
+    programs.shrink_thresholds(monkeypatch)
+
     def step(gains, rows):
         gains *= gains[::-1]
         return rows * gains[:, None]
 
-    gains, rows = np.arange(1.0, 65), whole_numbers(64, 5000)
+    gains, rows = np.arange(1.0, 65), whole_numbers(64, 50)
     tensor = lf.asarray(gains)
     assert_array_equal(lf.compile(step)(tensor, rows), step(gains, rows))
     assert_array_equal(tensor, gains)
