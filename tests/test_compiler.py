@@ -119,14 +119,15 @@ def test_a_narrowed_tail_of_one_element_leaves_its_neighbours_alone(narrow, size
 def test_a_write_of_one_element_a_tile_reads_its_overlapping_source_first(monkeypatch):
     programs.shrink_thresholds(monkeypatch)
 
-    def step(gains, rows):
-        gains *= gains[::-1]
-        return rows * gains[:, None]
+    def step(index, rows):
+        picked = rows[index]
+        index *= index[::-1]
+        return picked
 
-    gains, rows = np.arange(1.0, 65), whole_numbers(64, 50)
-    tensor = lf.asarray(gains)
-    assert_array_equal(lf.compile(step)(tensor, rows), step(gains, rows))
-    assert_array_equal(tensor, gains)
+    index, rows = np.array([2, 3, 5, 7]), whole_numbers(9, 100)
+    tensor = lf.asarray(index)
+    assert_array_equal(lf.compile(step)(tensor, rows), step(index, rows))
+    assert_array_equal(tensor, index)
 
 
 def test_a_deep_product():
