@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from lazyframe.graph import Graph, Node, Nodes, parameter
 from lazyframe.primitives.base import Primitive
-from lazyframe.primitives.sources import Literal
-from lazyframe.primitives.views import View
+from lazyframe.primitives.views import repeated_literal
 
 
 class Part(NamedTuple):
@@ -26,7 +25,8 @@ def partition(graph: Graph) -> list[Part]:
     stage: dict[Node, int] = {}  # native stages are even, and host stages odd
     members: dict[int, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if isinstance(node.op, Primitive) and not _is_number(node):
+        # Each part makes its own numbers.
+        if isinstance(node.op, Primitive) and not repeated_literal(node):
             latest = max((stage.get(x, 0) for x in node.inputs), default=0)
             stage[node] = latest + (latest % 2 == node.op.is_native(node))
             members[stage[node]].append(node)
@@ -49,15 +49,10 @@ def partition(graph: Graph) -> list[Part]:
     ]
 
 
-def _is_number(node: Node) -> bool:
-    """Whether a node is a number or a broadcast of one, which each part makes for itself."""
-    return isinstance(node.inputs[0].op if isinstance(node.op, View) else node.op, Literal)
-
-
 def _part(nodes: list[Node], gives: Nodes, first: Nodes = (), is_native: bool = True) -> Part:
     own = set(nodes)
     needed = [*first, *(x for node in nodes for x in node.inputs), *gives]
-    takes = tuple(dict.fromkeys(x for x in needed if x not in own and not _is_number(x)))
+    takes = tuple(dict.fromkeys(x for x in needed if x not in own and not repeated_literal(x)))
     new = {node: parameter(*node.type) for node in takes}
     for node in nodes:
         new[node] = node.op(*(new.get(x, x) for x in node.inputs))

@@ -18,8 +18,16 @@ from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, 
 from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
-from lazyframe.primitives.sources import Blank, Identity, Literal, literal
-from lazyframe.primitives.views import Update, View, broadcast_to, reshape, view, zeros
+from lazyframe.primitives.sources import Blank, Identity, literal
+from lazyframe.primitives.views import (
+    Update,
+    View,
+    broadcast_to,
+    repeated_literal,
+    reshape,
+    view,
+    zeros,
+)
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.transforms import small_matrices
 from lazyframe.transforms.expansion import expanded
@@ -138,8 +146,8 @@ def cheapen_arithmetic(node: Node) -> Node | None:
 
 def _number(node: Node) -> Any:
     """Return the value of all of a node's elements as a 0-d array, if it is known."""
-    op = node.inputs[0].op if isinstance(node.op, View) else node.op
-    return op.reference() if isinstance(op, Literal) else None
+    number = repeated_literal(node)
+    return number.reference() if number else None
 
 
 def _before_broadcast(node: Node) -> Node:

@@ -17,7 +17,7 @@ from lazyframe.errors import ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel.index import Index, NeedsCut, NotAffine, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
-from lazyframe.primitives.sources import literal
+from lazyframe.primitives.sources import Literal, literal
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 if TYPE_CHECKING:
@@ -204,6 +204,12 @@ def _stretched(own: Shape, shape: Shape) -> Layout:
 
 def zeros(shape: Shape, dtype: DType) -> Node:
     return broadcast_to(literal(0, dtype), shape)
+
+
+def repeated_literal(x: Node) -> Literal | None:
+    """Return the number that all of a node's elements are, if it is one or a broadcast of one."""
+    op = x.inputs[0].op if isinstance(x.op, View) else x.op
+    return op if isinstance(op, Literal) else None
 
 
 def concatenate(parts: Sequence[Node], axis: int) -> Node:

@@ -16,7 +16,6 @@ from lazyframe.tensor.linked import Shared
 from lazyframe.tensor.storage import exclusive_array, is_plain, located, read, view_of
 from lazyframe.tensor.tensor import Tensor
 
-DLPACK_CPU = (1, 0)
 _UNSIGNED_CODE, _BFLOAT_CODE = 1, 4
 
 

@@ -16,8 +16,8 @@ from lazyframe.primitives.base import Nested, Primitive
 from lazyframe.primitives.elementwise import Broadcasting, Where, add, logical_not, multiply, where
 from lazyframe.primitives.indexing import Scatter
 from lazyframe.primitives.reductions import SUM, unbroadcast
-from lazyframe.primitives.sources import Identity, Literal, Pick, literal
-from lazyframe.primitives.views import Update, View, broadcast_to, view, zeros
+from lazyframe.primitives.sources import Identity, Pick, literal
+from lazyframe.primitives.views import Update, broadcast_to, repeated_literal, view, zeros
 from lazyframe.transforms.jvp import Linear, jvp
 
 
@@ -135,5 +135,5 @@ def _sum(a: Node, b: Node) -> Node:
 
 
 def _is_zero(x: Node) -> bool:
-    op = x.inputs[0].op if isinstance(x.op, View) else x.op
-    return isinstance(op, Literal) and not any(op.bits)
+    number = repeated_literal(x)
+    return number is not None and not any(number.bits)
