@@ -72,8 +72,9 @@ if _TYPE_CHECKING:  # type checkers follow the imports
     from lazyframe import fft as fft
     from lazyframe import linalg as linalg
     from lazyframe import special as special
+    from lazyframe.exporting import export as export
 else:
-    __all__ = ["fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
+    __all__ = ["export", "fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
         name
         for name, value in globals().items()
         if not name.startswith("_") and not isinstance(value, _ModuleType)
@@ -83,8 +84,10 @@ else:
 def __getattr__(name: str) -> _Any:
     if name in ("fft", "linalg", "special"):  # loaded on first use, to keep the import short
         return _importlib.import_module(f"{__name__}.{name}")
+    if name == "export":
+        return _importlib.import_module(f"{__name__}.exporting").export
     return _borrow(_numpy, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "fft", "linalg", "special"})
+    return sorted({*globals(), "export", "fft", "linalg", "special"})

@@ -22,6 +22,7 @@ LAYERS = [
     {"tensor", "functions", "linalg", "fft", "special", "lib"},
     {"tracing", "random"},
     {"nn"},
+    {"exporting", "distributed"},
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names}
 SOURCES = [path for path in sorted(ROOT.rglob("*.py")) if path != ROOT / "__init__.py"]

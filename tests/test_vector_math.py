@@ -250,9 +250,8 @@ def undefined_symbols(code):
 @pytest.mark.skipif("linux" not in targets.NEON.triple, reason="the objects must be ELF")
 @pytest.mark.parametrize("target", targets.TARGETS, ids=lambda t: t.name)
 def test_code_for_any_target_needs_only_the_c_library(target):
-    needed = undefined_symbols(
-        jit.assemble(pool.source(target) + "define i1 @is_interrupted() { ret i1 false }", target)
-    )
+    hooks = "define i1 @is_interrupted() { ret i1 0 } define i64 @pool_size(i64) { ret i64 1 }"
+    needed = undefined_symbols(jit.assemble(pool.source(target) + hooks, target))
     for dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT8, dtypes.UINT64):
 
         def everything(a, b, dtype=dtype):

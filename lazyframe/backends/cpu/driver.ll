@@ -35,6 +35,10 @@ define internal i1 @is_interrupted() {
   ret i1 %has_raised
 }
 
+define internal i64 @pool_size(i64 %wanted) {
+  ret i64 %wanted
+}
+
 define internal ptr @call(ptr %self, ptr %args, i64 %given) {
 entry:
   %self_data = getelementptr i8, ptr %self, i64 $data

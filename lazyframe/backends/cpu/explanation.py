@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe import config
 from lazyframe.backends import interpreter, memory
 from lazyframe.backends.cpu import backend, driver, jit, native, targets
 from lazyframe.compiler.nests import as_product
@@ -96,7 +97,7 @@ class _Report:
 
         def runner(step: list[native.Call], count: int) -> Callable[..., Any]:
             return driver.bind(
-                [native.linked(step, library, range(count))] if step else [],
+                [native.linked(step, library, range(count), config.num_threads())] if step else [],
                 inputs=count,
                 makers=(),
                 constants=(),

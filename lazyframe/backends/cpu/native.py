@@ -120,7 +120,7 @@ def compile(graph: Graph, constants: Sequence[Array] = ()) -> Executable:
 
     has_loop = any(step[0].body is not None for step in image.steps)
     return driver.bind(
-        [linked(step, library, slots) for step in image.steps],
+        [linked(step, library, slots, config.num_threads()) for step in image.steps],
         inputs=inputs,
         makers=[makers[number] for number in image.new_outputs],
         constants=constants,
@@ -141,18 +141,20 @@ def _cost(steps: list[list[Call]]) -> float:
     return sum(COST_OF_A_CALL + call.cost for step in steps for call in step)
 
 
-def linked(step: list[Call], library: jit.Library, slots: Sequence[int]) -> Step | Repetition:
+def linked(
+    step: list[Call], library: jit.Library, slots: Sequence[int], threads: int
+) -> Step | Repetition:
     def row(call: Call) -> tuple[int, ...]:
         return *(x for slot, offset in call.pointers for x in (slots[slot], offset)), *call.sizes
 
     if (body := step[0].body) is not None:
-        steps = [linked(each, library, range(len(step[0].pointers))) for each in body]
+        steps = [linked(each, library, range(len(step[0].pointers)), threads) for each in body]
         return Repetition(steps, row(step[0]), 1 + int(BETWEEN_POLLS / (1 + _cost(body))))
-    launches = tuple(Launch(library[x.symbol], row(x), x.tiles, _grain(x)) for x in step)
+    launches = tuple(Launch(library[x.symbol], row(x), x.tiles, _grain(x, threads)) for x in step)
     return Step(launches, sum(call.cost for call in step) > SHORTEST_SHARED)
 
 
-def _grain(call: Call) -> int:
+def _grain(call: Call, threads: int) -> int:
     """Return how many tiles make a task."""
-    most = config.num_threads() * (2 if call.has_setup else TASKS_OF_A_THREAD)
+    most = threads * (2 if call.has_setup else TASKS_OF_A_THREAD)
     return -(-call.tiles // max(1, min(most, int(call.cost / SHORTEST_TASK))))

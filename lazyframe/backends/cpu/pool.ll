@@ -13,9 +13,9 @@
 
 ; All state starts as zeros. Each part that changes has a cache line to itself.
 @threads = global i64 0, align 128          ; the caller included; 0 until the pool has started
-@shares = internal global ptr null          ; 128 bytes apart, each the i32s (next task, end)
+@shares = internal global ptr null          ; 128 bytes apart: the i32s (next task, end), a pthread_t
 @region = internal global %Region zeroinitializer, align 128
-@epoch = internal global i64 0              ; counts regions
+@epoch = internal global i64 0              ; counts regions; -1 ends the workers
 @finished = internal global i64 0, align 128
 @busy = global i64 0, align 128
 @sleepers = global i64 0, align 128
@@ -34,7 +34,8 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 
-; Returns false if a loop was interrupted. Whoever includes this defines `i1 @is_interrupted()`.
+; Returns false if a loop was interrupted. Whoever includes this defines `i1 @is_interrupted()`,
+; and `i64 @pool_size(i64)`, which is given the number of threads that the program was laid out for.
 define i1 @run_program(ptr %table, ptr %slots, ptr %scratch) nounwind {
 entry:
   %program = load %Program, ptr %table
@@ -246,7 +247,8 @@ entry:
   %is_new = icmp eq i64 %known, 0
   br i1 %is_new, label %start, label %count
 start:
-  call void @start(i64 %wanted)
+  %granted = call i64 @pool_size(i64 %wanted)
+  call void @start(i64 %granted)
   br label %count
 count:
   %threads = load i64, ptr @threads
@@ -297,7 +299,12 @@ test:
   br i1 %more, label %create, label %done
 create:
   %number = inttoptr i64 %i to ptr
-  call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %number)
+  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %number)
+  %exists = icmp eq i32 %error, 0
+  %created = load i64, ptr %handle
+  %thread = select i1 %exists, i64 %created, i64 0
+  %thread_at = getelementptr [16 x i64], ptr %shares, i64 %i, i64 1
+  store i64 %thread, ptr %thread_at
   %next = add i64 %i, 1
   br label %test
 done:
@@ -362,6 +369,11 @@ entry:
   br label %work
 work:
   %seen = load atomic i64, ptr @epoch acquire, align 8
+  %is_dismissed = icmp eq i64 %seen, -1
+  br i1 %is_dismissed, label %leave, label %claim
+leave:
+  ret ptr null
+claim:
   %count = call i64 @claim_tasks(i64 %me, ptr null)
   %was_idle = icmp eq i64 %count, 0
   br i1 %was_idle, label %watch, label %report
@@ -369,7 +381,7 @@ report:
   atomicrmw add ptr @finished, i64 %count release
   br label %watch
 watch:
-  %spins = phi i64 [0, %work], [0, %report], [%spun, %relax]
+  %spins = phi i64 [0, %claim], [0, %report], [%spun, %relax]
   %now = load atomic i64, ptr @epoch monotonic, align 8
   %is_quiet = icmp eq i64 %now, %seen
   br i1 %is_quiet, label %relax, label %work
