@@ -56,8 +56,7 @@ from lazyframe.tracing.printing import debug_print as debug_print
 from lazyframe.tracing.vmap import vmap as vmap
 
 # isort: split
-# These are built on the names above.
-from lazyframe import nn as nn
+# This is built on the names above.
 from lazyframe import random as random
 
 if _importlib_util.find_spec("einops"):
@@ -71,6 +70,7 @@ newaxis = None
 if _TYPE_CHECKING:  # type checkers follow the imports
     from lazyframe import fft as fft
     from lazyframe import linalg as linalg
+    from lazyframe import nn as nn
     from lazyframe import special as special
     from lazyframe.exporting import export as export
 else:
@@ -82,7 +82,7 @@ else:
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("fft", "linalg", "special"):  # loaded on first use, to keep the import short
+    if name in ("fft", "linalg", "nn", "special"):  # loaded on first use, to keep the import short
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "export":
         return _importlib.import_module(f"{__name__}.exporting").export
@@ -90,4 +90,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "export", "fft", "linalg", "special"})
+    return sorted({*globals(), "export", "fft", "linalg", "nn", "special"})
