@@ -52,5 +52,9 @@ class DeviceError(LazyframeError, RuntimeError):
     """A device is missing, or an operation mixes two."""
 
 
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has no room for an array."""
+
+
 class GraphError(LazyframeError, ValueError):
     """A graph is not well formed."""

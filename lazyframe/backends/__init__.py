@@ -6,8 +6,10 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import Array
 from lazyframe.graph import Graph
+from lazyframe.transforms.operations import with_kernels
 
 Executable: TypeAlias = Callable[..., Sequence[Array]]
 
@@ -46,3 +48,10 @@ def find_backend(name: str) -> Backend:
     if name not in _registered:
         raise ValueError(f"there is no back end {name!r}: choose from {[*_BUILT_IN, *_registered]}")
     return _registered[name]
+
+
+def compile_on(device: str, graph: Graph) -> Executable:
+    """Compile a graph with a device's own back end, and its kernels for custom operations."""
+    if type(device) is Cuda:
+        raise NotImplementedError("the CUDA back end has no compiler yet")
+    return find_backend("cpu").compile(with_kernels(graph, "cpu"))

@@ -5,27 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, overload
 
-import numpy as np
-
 from lazyframe.dtypes import BOOL
 from lazyframe.errors import ShapeError
 from lazyframe.functions.shaping import along, atleast_1d, broadcast_to, ravel
 from lazyframe.graph import Node
-from lazyframe.primitives import elementwise
+from lazyframe.primitives import elementwise, views
 from lazyframe.tensor.indexing import fitted
 from lazyframe.tensor.operands import (
     ArrayLike,
     as_node,
     as_tensor,
     common_dtype,
-    concrete,
     deliver,
-    from_array,
     operand,
     promoted,
     require_castable,
     writable,
 )
+from lazyframe.tensor.places import true_positions
 from lazyframe.tensor.storage import read, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
@@ -48,7 +45,7 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
 
 def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
     """Return the positions of the true elements, as one tensor for each axis."""
-    return tuple(wrap(from_array(found)) for found in np.nonzero(concrete(as_node(a, BOOL))))
+    return tuple(map(wrap, true_positions(as_node(a, BOOL))))
 
 
 def flatnonzero(a: ArrayLike) -> Tensor:
@@ -58,7 +55,11 @@ def flatnonzero(a: ArrayLike) -> Tensor:
 
 def argwhere(a: ArrayLike) -> Tensor:
     """Return a row with the position of each true element."""
-    return wrap(from_array(np.argwhere(concrete(as_node(a, BOOL)))))
+    mask = as_node(a, BOOL)
+    found = true_positions(mask if mask.shape else views.reshape(mask, (1,)))
+    return wrap(views.concatenate([views.reshape(x, (x.size, 1)) for x in found], 1))[
+        :, : mask.ndim
+    ]
 
 
 def compress(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazyframe import dtypes
-from lazyframe.devices import as_device
+from lazyframe.devices import Cuda, as_device
 from lazyframe.dtypes import FLOAT64, INT64, INTEGER, DType, as_dtype
 from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import floor, sign
@@ -32,7 +32,8 @@ from lazyframe.tensor.operands import (
     new_array,
     promoted,
 )
-from lazyframe.tensor.storage import located, wrap
+from lazyframe.tensor.placing import created, placed
+from lazyframe.tensor.storage import claimed_device, located, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
@@ -66,19 +67,27 @@ def asarray(
     copy: bool | None = None,
 ) -> Tensor:
     """Return `a` as a tensor. A foreign array is copied, unless `copy=False` shares its memory."""
-    as_device(device)
     dtype = optional_dtype(dtype)
-    if isinstance(a, Tensor) and not copy and (dtype is None or dtype is a.dtype):
-        return a
+    if isinstance(a, Tensor):
+        if not copy and (dtype is None or dtype is a.dtype) and _stays(a, device):
+            return a
+        if copy is not False:
+            node = as_node(a, dtype)
+            return new_array(node if device is None else placed(node, as_device(device)))
     if isinstance(a, np.matrix):  # this is how NumPy code makes an array of one
         a = np.asarray(a)
     if copy is not False:
-        return new_array(as_node(a, dtype))
+        return new_array(created(as_node(a, dtype), device))
     if not isinstance(a, Tensor | list | tuple | range | numbers.Number | np.generic):
-        memory = foreign_array(a)
-        if dtype is None or dtype == memory.dtype:
-            return sharing.shared_tensor(memory)
+        is_on_gpu = sharing.is_on_gpu(a)
+        x = sharing.shared_gpu_tensor(a) if is_on_gpu else sharing.shared_tensor(foreign_array(a))
+        if (dtype is None or dtype is x.dtype) and _stays(x, device):
+            return x
     raise ValueError("this conversion needs a copy, which copy=False forbids")
+
+
+def _stays(x: Tensor, device: object) -> bool:
+    return device is None or as_device(device) is x.device
 
 
 def from_dlpack(x: Any, /, *, device: object = None, copy: bool | None = None) -> Tensor:
@@ -115,9 +124,10 @@ def array(
     order: str | None = None,
     subok: bool = False,
     ndmin: int = 0,
+    device: Any = None,
 ) -> Tensor:
     """Return a new tensor with the values of `object`."""
-    x = asarray(object, dtype, copy=copy)
+    x = asarray(object, dtype, device=device, copy=copy)
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
@@ -135,9 +145,8 @@ def full(
     device: object = None,
 ) -> Tensor:
     """Return a tensor filled with a value."""
-    as_device(device)
     shape, value = _new_shape(shape), as_node(fill_value, optional_dtype(dtype))
-    return new_array(views.broadcast_to(fitted(value, value.dtype, shape), shape))
+    return new_array(created(views.broadcast_to(fitted(value, value.dtype, shape), shape), device))
 
 
 def zeros(
@@ -174,6 +183,8 @@ def full_like(
     """Return a tensor of the shape and dtype of `a`, filled with a value."""
     a = as_tensor(a)
     shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    if device is None and type(own := claimed_device(a)) is Cuda:
+        device = own
     return full(shape, fill_value, dtype, device=device)
 
 
@@ -220,7 +231,6 @@ def arange(
     start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: object = None
 ) -> Tensor:
     """Return the numbers from `start` up to but without `stop`, `step` apart."""
-    as_device(device)
     if stop is None:
         start, stop = 0, start
     bounds = [np.asarray(x).item() if type(x) is not int else x for x in (start, stop, step or 0)]
@@ -232,14 +242,15 @@ def arange(
         first = int(start)
         delta = int(start + step) - first
         wrapped = [(n + 2**63) % 2**64 - 2**63 for n in (delta, first)]
-        return wrap(as_node(_affine(iota(size), *wrapped), dtype))
+        return wrap(created(as_node(_affine(iota(size), *wrapped), dtype), device))
     # As NumPy does, take the step from the first two elements as they are rounded.
     first, second = dtype.type(start), dtype.type(start + step)
     wide = dtypes.widened(dtype)
     steps = wrap(as_node(iota(size), wide))
     if size < 2:
-        return full(size, first)
-    return wrap(as_node(_affine(steps, wide.type(second) - wide.type(first), first), dtype))
+        return full(size, first, device=device)
+    points = _affine(steps, wide.type(second) - wide.type(first), first)
+    return wrap(created(as_node(points, dtype), device))
 
 
 def _affine(x: Tensor, slope: Any, intercept: Any) -> Tensor:
@@ -259,7 +270,6 @@ def linspace(
     device: object = None,
 ) -> Any:
     """Return `num` evenly spaced numbers, with the spacing too if `retstep`."""
-    as_device(device)
     first, last, _ = map(wrap, promoted(start, stop, 1.0))
     span, gaps = last - first, num - 1 if endpoint else num
     counts = iota(num).astype(span.dtype)[(..., *[None] * span.ndim)]
@@ -271,7 +281,7 @@ def linspace(
         points = counts * span + first
     if dtype is not None:
         points = (floor(points) if as_dtype(dtype) in INTEGER else points).astype(dtype)
-    points = moveaxis(points, 0, axis) if axis else points
+    points = wrap(created(as_node(moveaxis(points, 0, axis) if axis else points), device))
     return (points, step) if retstep else points
 
 

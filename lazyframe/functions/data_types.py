@@ -9,7 +9,6 @@ import ml_dtypes
 import numpy as np
 
 from lazyframe import dtypes
-from lazyframe.devices import as_device
 from lazyframe.dtypes import DType, as_dtype
 from lazyframe.errors import DTypeError
 from lazyframe.tensor import operands
@@ -123,7 +122,7 @@ def astype(
 ) -> Tensor:
     """Convert to a dtype. With `copy=False`, a tensor that has it already is returned as it is."""
     x, dtype = as_tensor(x), as_dtype(dtype)
-    as_device(device)
+    x = x if device is None else x.to_device(device)
     operands.require_castable(x.dtype, dtype, casting)
     if not copy and x.dtype is dtype:
         return as_tensor(x)

@@ -10,14 +10,30 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe import runtime
 from lazyframe.backends import memory
+from lazyframe.devices import CPU, Cuda, as_device
 from lazyframe.dtypes import Array
+from lazyframe.primitives.views import strided
 from lazyframe.tensor import sharing
-from lazyframe.tensor.operands import concrete, from_array, is_known, new_array
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tensor.operands import concrete, from_array, is_known, new_array, require_detached
+from lazyframe.tensor.placing import placed
+from lazyframe.tensor.storage import claimed_device, read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def device_of(tensor: Tensor) -> str:
+    """Return where a tensor is. A trace may have put it elsewhere for as long as it runs."""
+    return (claimed_device(tensor) if current.get() is PLAIN else read(tensor).device) or CPU
+
+
+def to_device(tensor: Tensor, device: object) -> Tensor:
+    if (target := as_device(device)) is tensor.device:
+        return tensor
+    return (new_array if tensor._view else wrap)(placed(read(tensor), target))
 
 
 def peek(tensor: Tensor) -> Array:
@@ -43,24 +59,42 @@ def describe(tensor: Tensor, style: Callable[[Array], str] = repr) -> str:
     if style is str:
         return str(concrete(node))
     text = repr(concrete(node)).removeprefix("array")
+    if type(node.device) is Cuda:
+        text = f"{text[:-1]}, device={node.device!r})"
     return "Tensor" + text.replace("\n ", "\n  ")
 
 
 def to_numpy(tensor: Tensor, dtype: Any, copy: bool | None) -> Array:
     if copy is not False:
         return np.array(values(tensor), dtype)
+    if tensor.device is not CPU:
+        raise ValueError(f"a tensor on {tensor.device} needs a copy, which copy=False forbids")
     view = np.asarray(values(tensor), dtype, copy=False).view()
     view.flags.writeable = False
     return view
 
 
+def dlpack_device(tensor: Tensor) -> tuple[int, int]:
+    device = tensor.device
+    return (sharing.DLPACK_CUDA, device.number) if type(device) is Cuda else (sharing.DLPACK_CPU, 0)
+
+
 def to_dlpack(tensor: Tensor, copy: bool | None, options: dict[str, Any]) -> Any:
-    array = sharing.shared_array(tensor) if copy is False else memory.copy(values(tensor))
-    return sharing.export_dlpack(array, **options)
+    if copy is False:
+        array, layout = sharing.shared_memory(tensor)
+        if tensor.device is not CPU:
+            return array.exported(layout, copy=False, **options)
+        return sharing.export_dlpack(strided(array, layout), **options)
+    if tensor.device is CPU or options["dl_device"] == (sharing.DLPACK_CPU, 0):
+        return sharing.export_dlpack(memory.copy(values(tensor)), **options)
+    require_detached(node := read(tensor))
+    on_gpu: Any = runtime.value_of(node)
+    return on_gpu.copy().exported(None, **options)
 
 
-def unpickle(array: Array, is_base: bool) -> Tensor:
-    return (wrap if is_base else new_array)(from_array(memory.copy(array)))
+def unpickle(array: Array, is_base: bool, device: str = CPU) -> Tensor:
+    node = placed(from_array(memory.copy(array)), as_device(device))
+    return (wrap if is_base else new_array)(node)
 
 
 def namespace(api_version: str | None) -> ModuleType:

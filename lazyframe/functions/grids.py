@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.devices import as_device
 from lazyframe.dtypes import BOOL, INT64, as_dtype, promote
 from lazyframe.errors import ShapeError
 from lazyframe.functions.choosing import nonzero, where
@@ -16,7 +15,8 @@ from lazyframe.functions.creation import arange, array, iota, linspace, ones, ze
 from lazyframe.functions.joining import concatenate, stack
 from lazyframe.functions.shaping import broadcast_arrays, diagonal, moveaxis, ravel
 from lazyframe.shapes import as_shape
-from lazyframe.tensor.operands import ArrayLike, as_tensor, promoted
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted
+from lazyframe.tensor.placing import created
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -41,8 +41,8 @@ def eye(
     device: object = None,
 ) -> Tensor:
     """Return a matrix with ones on diagonal `k`."""
-    as_device(device)
-    return (_diagonal_numbers(N, M) == operator.index(k)).astype(as_dtype(dtype))
+    ones = as_node(_diagonal_numbers(N, M) == operator.index(k), as_dtype(dtype))
+    return wrap(created(ones, device))
 
 
 def identity(n: int, dtype: Any = None) -> Tensor:

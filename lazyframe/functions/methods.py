@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe.devices import CPU
 from lazyframe.dtypes import REAL, Array, as_dtype
 from lazyframe.errors import TraceError
 from lazyframe.functions.shaping import reshape
@@ -41,7 +42,8 @@ class Flags:
 
 def flags(x: Tensor) -> Flags:
     base, layout = located(x)
-    is_writable = layout.is_injective and (type(base) is not Shared or base.array.flags.writeable)
+    is_foreign = type(base) is Shared and base.device is CPU
+    is_writable = layout.is_injective and (not is_foreign or base.array.flags.writeable)  # type: ignore[attr-defined]
     return Flags(layout.is_contiguous, located(x.T).layout.is_contiguous, base is x, is_writable)
 
 
@@ -56,7 +58,7 @@ def set_shape(x: Tensor, shape: Any) -> None:
     if x._view:
         x._view = reshaped._view
     elif type(x) is Shared:
-        x.array = x.array.reshape(reshaped.shape)  # type: ignore[misc]
+        x.array = x.array.reshape(reshaped.shape)
     else:
         x._node = read(reshaped)
 
@@ -80,7 +82,7 @@ def view(x: Tensor, spec: Any) -> Tensor:
         return derived(
             x, lambda: Bitcast(dtype)(read(x)), lambda node: write(x, Bitcast(x.dtype)(node))
         )
-    return sharing.shared_tensor(sharing.shared_array(x).view(dtype))
+    return sharing.reinterpreted(x, dtype)
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = None) -> bool:
@@ -96,7 +98,7 @@ def _footprint(x: ArrayLike) -> tuple[Tensor | None, Array]:
     base, layout = located(x)
     if type(base) is Derived:
         return _footprint(base.owner)
-    if type(base) is Shared:
+    if type(base) is Shared and base.device is CPU:
         return None, views.strided(base.array, layout)
     return base, _phantom(layout)
 

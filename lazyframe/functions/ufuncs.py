@@ -90,7 +90,9 @@ def binary(op: Elementwise, a: ArrayLike, b: ArrayLike) -> Tensor:
         return apply(op, x or a, y or b)
     if x.scopes or y.scopes or op.gives or (x.shape != y.shape and x.shape and y.shape):
         return wrap(op(x, y))
-    return wrap(Node(op, (x, y), x.shape or y.shape, x.dtype))
+    if x.device is not y.device and x.device and y.device:
+        return wrap(op(x, y))  # which refuses
+    return wrap(Node(op, (x, y), x.shape or y.shape, x.dtype, x.scopes, x.device or y.device))
 
 
 class ufunc:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lazyframe.devices import mixed
 from lazyframe.dtypes import Array, DType
 from lazyframe.errors import LazyframeError
 from lazyframe.shapes import Shape
@@ -62,16 +63,20 @@ class Op:
         raise NotImplementedError
 
     def __call__(self, *inputs: Node) -> Node:
+        scopes, device = NO_SCOPES, None
         try:
             shape, dtype = self.infer(*inputs)
+            for x in inputs:
+                if x.scopes and x.scopes is not scopes:
+                    scopes = _union(scopes, x.scopes) if scopes else x.scopes
+                if x.device is not device and x.device:
+                    if device:
+                        raise mixed(device, x.device)
+                    device = x.device
         except LazyframeError as error:
             error.call = f"{self.name}({', '.join(str(x.type) for x in inputs)})"
             raise
-        scopes = NO_SCOPES
-        for x in inputs:
-            if x.scopes and x.scopes is not scopes:
-                scopes = _union(scopes, x.scopes) if scopes else x.scopes
-        return Node(self, inputs, shape, dtype, scopes)
+        return Node(self, inputs, shape, dtype, scopes, device)
 
 
 def _union(a: frozenset[Scope], b: frozenset[Scope]) -> frozenset[Scope]:
@@ -84,9 +89,13 @@ class Node:
 
     Its meaning never changes. Evaluation only fills in `value`, a C-ordered array, and may
     then `settle` the node so that its history can be freed. `age` is the runtime's.
+
+    A node without a `device`, such as a number, goes with any other, and alone is on the CPU.
     """
 
-    __slots__ = ("__weakref__", "age", "dtype", "inputs", "op", "scopes", "shape", "value")
+    __slots__ = (
+        "__weakref__", "age", "device", "dtype", "inputs", "op", "scopes", "shape", "value"
+    )  # fmt: skip
     __match_args__ = ("op", "inputs")
 
     def __init__(
@@ -96,6 +105,7 @@ class Node:
         shape: Shape,
         dtype: DType,
         scopes: frozenset[Scope] = NO_SCOPES,
+        device: str | None = None,
         value: Array | None = None,
     ) -> None:
         self.op = op
@@ -103,6 +113,7 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.scopes = scopes
+        self.device = device
         self.value = value
         self.age = 0
 
@@ -152,11 +163,13 @@ class Data(Op):
 DATA = Data()
 
 
-def parameter(shape: Shape, dtype: DType, scope: Scope | None = None) -> Node:
+def parameter(
+    shape: Shape, dtype: DType, scope: Scope | None = None, device: str | None = None
+) -> Node:
     """Return a new input for a graph."""
-    return Node(Parameter(), (), shape, dtype, frozenset({scope}) if scope else NO_SCOPES)
+    return Node(Parameter(), (), shape, dtype, frozenset({scope}) if scope else NO_SCOPES, device)
 
 
-def constant(array: Array, dtype: DType) -> Node:
+def constant(array: Array, dtype: DType, device: str | None = None) -> Node:
     """Return a node that takes over `array`, which is C-ordered, aligned and of `dtype`."""
-    return Node(DATA, (), array.shape, dtype, NO_SCOPES, array)
+    return Node(DATA, (), array.shape, dtype, NO_SCOPES, device, array)

@@ -195,7 +195,9 @@ class Cast(Broadcasting):
 
 
 def cast(x: Node, dtype: DType) -> Node:
-    return x if x.dtype == dtype else Node(_caster(dtype), (x,), x.shape, dtype, x.scopes)
+    if x.dtype == dtype:
+        return x
+    return Node(_caster(dtype), (x,), x.shape, dtype, x.scopes, x.device)
 
 
 _caster = functools.cache(Cast)

@@ -117,6 +117,25 @@ class StopGradient(Identity):
 
 
 @dataclass(frozen=True, slots=True)
+class Transfer(Identity):
+    """The same value on another device."""
+
+    source: str | None
+    target: str | None
+
+    def __call__(self, *inputs: Node) -> Node:
+        node = Identity.__call__(self, *inputs)
+        node.device = self.target
+        return node
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        return tangents[0] and self(tangents[0])
+
+    def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
+        return (Transfer(self.target, self.source)(cotangent),)
+
+
+@dataclass(frozen=True, slots=True)
 class Pick(Primitive):
     """One result of a primitive that has several."""
 

@@ -170,7 +170,7 @@ def in_each(layout: Layout, x: Batch) -> Layout:
 
 def view(x: Node, layout: Layout) -> Node:
     op = _viewer(layout, x.shape)
-    return Node(op, (x,), layout.shape, x.dtype, x.scopes) if op else x
+    return Node(op, (x,), layout.shape, x.dtype, x.scopes, x.device) if op else x
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,12 +3,16 @@
 from lazyframe.runtime.evaluation import compute, require_concrete, value_of
 from lazyframe.runtime.pending import note_array, note_node
 from lazyframe.runtime.tiers import forget_executables
+from lazyframe.runtime.transfers import gpu_of, moved, wait
 
 __all__ = [
     "compute",
     "forget_executables",
+    "gpu_of",
+    "moved",
     "note_array",
     "note_node",
     "require_concrete",
     "value_of",
+    "wait",
 ]

@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from lazyframe.backends import memory
+from lazyframe.devices import Cuda, in_use
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
 from lazyframe.graph import BUNDLE, Node
 from lazyframe.graph.traversal import post_order
+from lazyframe.primitives.sources import Transfer
 from lazyframe.runtime import tiers
+from lazyframe.runtime.transfers import moved
 
 SMALL_ELEMENTS = 1 << 16
 
@@ -46,12 +49,33 @@ def compute(nodes: Iterable[Node]) -> None:
             return
         for root in roots:
             require_concrete(root)
-        if len(roots) == 1 and tiers.run_if_tiny(root):
-            return
-        steps, leaves = pending(roots)
-        outputs = [*roots, *_worth_keeping(steps, leaves, roots)]
-        for node, value in zip(outputs, tiers.run(leaves, steps, outputs), strict=True):
-            node.settle(value)
+        if in_use:
+            _compute_by_device(roots)
+        elif len(roots) > 1 or not tiers.run_if_tiny(root):
+            _compute_on(None, roots)
+
+
+def _compute_on(gpu: Cuda | None, roots: Collection[Node]) -> None:
+    steps, leaves = pending(roots)
+    outputs = [*roots, *(x for x in _worth_keeping(steps, leaves, roots) if _gpu(x) is gpu)]
+    for node, value in zip(outputs, tiers.run(leaves, steps, outputs, gpu), strict=True):
+        node.settle(value)
+
+
+def _compute_by_device(roots: Collection[Node]) -> None:
+    """Make the copies between devices first. What no device has claimed needs none."""
+    for node in [x for x in pending(roots)[0] if type(x.op) is Transfer and x.inputs[0].device]:
+        (source,) = node.inputs
+        if _gpu(source) is not _gpu(node):
+            node.settle(moved(value_of(source), node.device))
+    for gpu in dict.fromkeys(map(_gpu, roots)):
+        own = dict.fromkeys(x for x in roots if x.value is None and _gpu(x) is gpu)
+        if own and (gpu or len(own) > 1 or not tiers.run_if_tiny(*own)):
+            _compute_on(gpu, own)
+
+
+def _gpu(node: Node) -> Cuda | None:
+    return node.device if type(node.device) is Cuda else None
 
 
 def pending(roots: Iterable[Node]) -> tuple[list[Node], list[Node]]:

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from lazyframe import config
-from lazyframe.backends import Executable, find_backend, interpreter
+from lazyframe.backends import Executable, compile_on, find_backend, interpreter
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
 from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
@@ -59,13 +60,20 @@ class _Structure:
 _structures: dict[Hashable, _Structure] = {}
 
 
-def run(leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]) -> Sequence[Array]:
-    """Compute `steps` from `leaves`. A structure is compiled once it has cost as much as that."""
+def run(
+    leaves: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node], gpu: Cuda | None
+) -> Sequence[Array]:
+    """Compute `steps` from `leaves`. A structure is compiled once it has cost as much as that.
+
+    A GPU has no interpreter, so there it is compiled at once.
+    """
     work = _work(steps)
-    if _forced != "auto" or work >= LEAST_WORK_TO_TRACK:
+    if gpu or _forced != "auto" or work >= LEAST_WORK_TO_TRACK:
         numbers = [x for x in steps if type(x.op) is Literal and _is_variable(x.op)]
         inputs, body = [*leaves, *numbers], [*filterfalse(set(numbers).__contains__, steps)]
-        structure = _find(inputs, body, outputs)
+        structure = _find(inputs, body, outputs, gpu)
+        if gpu and not structure.executable:
+            structure.executable = compile_on(gpu, _graph(inputs, body, outputs))
         if not structure.executable and all(x.dtype is not BUNDLE for x in leaves):
             structure.work_done += work * (WEIGHT_OF_A_REPEAT if structure.work_done else 1)
             cost = WORK_OF_COMPILING + WORK_OF_COMPILING_A_NODE * len(body)
@@ -130,12 +138,15 @@ def _is_variable(op: Literal) -> bool:
     return op.reference().item() not in (-1, 0, 0.5, 1, 2, 3)
 
 
-def _find(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node]) -> _Structure:
+def _find(
+    inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node], gpu: Cuda | None
+) -> _Structure:
     number = {node: i for i, node in enumerate([*inputs, *body])}.__getitem__
     key = (
         tuple([(node.shape, node.dtype) for node in inputs]),
         tuple([(node.op, *map(number, node.inputs)) for node in body]),
         tuple(map(number, outputs)),
+        gpu,
     )
     structure = _structures.setdefault(key, _Structure())
     if len(_structures) > MOST_STRUCTURES:
@@ -144,8 +155,11 @@ def _find(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node])
 
 
 def _closed(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node]) -> Graph:
+    return with_kernels(_graph(inputs, body, outputs), "cpu")  # whichever tier runs it
+
+
+def _graph(inputs: Sequence[Node], body: Sequence[Node], outputs: Sequence[Node]) -> Graph:
     new = {node: parameter(*node.type) for node in inputs}
     for node in body:
         new[node] = node.op(*(new[x] for x in node.inputs))
-    graph = Graph(tuple(new[x] for x in inputs), tuple(new[x] for x in outputs))
-    return with_kernels(graph, "cpu")  # whichever tier runs it
+    return Graph(tuple(new[x] for x in inputs), tuple(new[x] for x in outputs))

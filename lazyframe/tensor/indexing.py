@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from lazyframe.devices import Cuda, in_use
 from lazyframe.dtypes import DType
 from lazyframe.errors import ShapeError, TraceError
 from lazyframe.graph import Node, constant
@@ -30,6 +31,7 @@ from lazyframe.tensor.storage import (
     computed,
     derived,
     exclusive_array,
+    is_patched_at_once,
     is_plain,
     located,
     patch,
@@ -102,8 +104,8 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
 def _element(base: Tensor, offset: int) -> Tensor:
     if type(base) is Tensor and current.get() is PLAIN:
         node = read(base)
-        if node.value is not None and not node.scopes:
-            return wrap(constant(np.array(node.value.flat[offset]), node.dtype))
+        if node.value is not None and not node.scopes and type(node.device) is not Cuda:
+            return wrap(constant(np.array(node.value.flat[offset]), node.dtype, node.device))
     return wrap(read(view_of(base, Layout((), (), offset))))
 
 
@@ -134,7 +136,7 @@ def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
 
 
 def _set_element(base: Tensor, offset: int, value: Node) -> None:
-    if value.scopes or not is_plain(base):
+    if value.scopes or not (is_patched_at_once(base, value) if in_use else is_plain(base)):
         write(view_of(base, Layout((), (), offset)), value)
     else:
         number = computed(value)

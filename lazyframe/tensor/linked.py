@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lazyframe import runtime
-from lazyframe.dtypes import Array, DType, as_dtype
-from lazyframe.graph import ArrayType, Node
+from lazyframe.devices import CPU
+from lazyframe.dtypes import DType, as_dtype
+from lazyframe.graph import ArrayType, Node, constant
 from lazyframe.shapes import Shape
 from lazyframe.tensor.frames import PLAIN, Frame, current
 from lazyframe.tensor.tensor import Tensor
@@ -22,15 +25,24 @@ class Shared(Tensor):
     __slots__ = ()
 
     # A tensor changes class when it is exported, so the array has to live in a slot of its own.
-    array: Array = vars(Tensor)["_node"]
+    array: Any = vars(Tensor)["_node"]
 
     @property
     def _node(self) -> Node:
-        return PLAIN.take(self.array, self.dtype)
+        if self.device is CPU:
+            return PLAIN.take(self.array, self.dtype)
+        return constant(self.array.copy(), self.dtype, self.device)
 
     @_node.setter
     def _node(self, node: Any) -> None:
-        self.array[...] = runtime.value_of(node)
+        if self.device is CPU:
+            self.array[...] = runtime.value_of(node)
+        else:
+            self.array.assign(runtime.value_of(node))
+
+    @property
+    def device(self) -> str:
+        return CPU if isinstance(self.array, np.ndarray) else self.array.gpu.device
 
     @property  # type: ignore[misc]
     def shape(self) -> Shape:

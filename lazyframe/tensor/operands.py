@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazyframe import dtypes, runtime
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import INEXACT, Array, DType, Number, as_dtype
 from lazyframe.errors import DTypeError, ShapeError, TraceError
 from lazyframe.graph import Node, Op, constant
@@ -54,6 +55,8 @@ def as_node(x: ArrayLike, dtype: DType | None = None) -> Node:
         node = literal(x, as_dtype(np.asarray(x).dtype))
     elif isinstance(x, list | tuple | range):
         return _nested(x, dtype)
+    elif not isinstance(x, np.ndarray) and sharing.is_on_gpu(x):
+        node = sharing.gpu_snapshot(x)
     else:
         array = foreign_array(x, dtype)
         node = current.get().take(array, as_dtype(array.dtype))
@@ -113,7 +116,7 @@ def _nested(items: Sequence[Any], dtype: DType | None) -> Node:
     if len({part.shape for part in parts}) > 1:
         raise ShapeError("the items of this sequence differ in shape")
     dtype = common_dtype(parts)
-    if all(part.value is not None and not part.scopes for part in parts):
+    if all(type(part.value) is np.ndarray and not part.scopes for part in parts):
         return from_array(np.array([part.value for part in parts], dtype))
     rows = [views.reshape(cast(part, dtype), (1, *part.shape)) for part in parts]
     return views.concatenate(rows, 0)
@@ -162,18 +165,24 @@ def is_known(node: Node) -> bool:
 
 
 def concrete(node: Node, *, leaves_graph: bool = False) -> Array:
-    """Return a node's array, which must not be changed.
+    """Return a node's values on the host, which must not be changed.
 
     `leaves_graph` says that the numbers may be computed with, where no gradient can follow them.
     """
     if node.scopes:
-        runtime.require_concrete(node)
-        if leaves_graph and node.dtype in INEXACT and any(scope.is_open for scope in node.scopes):
-            raise TraceError(
-                f"this {node.type} is being differentiated, and its gradient would be lost",
-                remedy="Pass it through lf.stop_gradient first.",
-            )
-    return runtime.value_of(node)
+        (require_detached if leaves_graph else runtime.require_concrete)(node)
+    array = runtime.value_of(node)
+    return np.asarray(array) if type(node.device) is Cuda else array
+
+
+def require_detached(node: Node) -> None:
+    """Raise `TraceError` unless a node's values can leave the library without losing a gradient."""
+    runtime.require_concrete(node)
+    if node.dtype in INEXACT and any(scope.is_open for scope in node.scopes):
+        raise TraceError(
+            f"this {node.type} is being differentiated, and its gradient would be lost",
+            remedy="Pass it through lf.stop_gradient first.",
+        )
 
 
 def require_castable(source: DType, target: DType, casting: Any = "same_kind") -> None:

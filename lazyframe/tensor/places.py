@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import BOOL, INT64, INTEGER, UINT64
 from lazyframe.errors import ShapeError
 from lazyframe.graph import Node, topological
 from lazyframe.primitives import reductions, views
-from lazyframe.primitives.arithmetic import less, minimum
+from lazyframe.primitives.arithmetic import floor_divide, less, minimum, remainder
 from lazyframe.primitives.elementwise import Term, add, cast, multiply, subtract
-from lazyframe.primitives.sources import literal
-from lazyframe.shapes import Layout, Shape, broadcast_shapes
+from lazyframe.primitives.sorting import SearchSorted
+from lazyframe.primitives.sources import Iota, literal
+from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, concrete, from_array, is_known
+from lazyframe.tensor.placing import placed
 
 _PLAIN_BOUNDS = frozenset({int, type(None)})
 _LINEAR = (add, subtract, multiply)
@@ -239,8 +242,21 @@ def _mask_lookups(mask: Node, sizes: Shape, strides: Shape) -> list[Lookup]:
     require_mask_fits(mask, sizes)
     flat = Layout(sizes, strides).coalesced()
     sizes, strides = flat.shape or (1,), flat.strides or (0,)
-    found = np.nonzero(concrete(mask).reshape(sizes if mask.size else (0,) * len(sizes)))
-    return list(map(Lookup, map(from_array, found), sizes, strides))
+    found = true_positions(views.reshape(mask, sizes if mask.size else (0,) * len(sizes)))
+    return list(map(Lookup, found, sizes, strides))
+
+
+def true_positions(mask: Node) -> list[Node]:
+    """Return where a mask holds, along each axis. A GPU hands only their number to the host."""
+    if type(mask.device) is not Cuda or not mask.size or not mask.shape:
+        return [placed(from_array(x), mask.device) for x in np.nonzero(concrete(mask))]
+    counts = reductions.Accumulate(reductions.SUM, 0)(
+        cast(views.reshape(mask, (mask.size,)), INT64)
+    )
+    total = int(concrete(views.view(counts, Layout((), (), mask.size - 1))))
+    flat = Term(SearchSorted("right")(counts, Iota(total)()))
+    steps = contiguous(mask.shape).axes()
+    return [remainder.of(floor_divide.of(flat, stride), size).node for size, stride in steps]
 
 
 def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
@@ -254,7 +270,7 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
     known: Any = start
     traced = []
     for indices, size, stride in lookups:
-        if is_known(indices):
+        if is_known(indices) and type(indices.device) is not Cuda:
             values = concrete(indices).astype(INT64, copy=False)
             lowest = int(values.min())
             _wrapped(lowest, size), _wrapped(int(values.max()), size)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lazyframe import config
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import Array
 from lazyframe.graph import Node
 from lazyframe.primitives.elementwise import Broadcasting
@@ -15,7 +16,7 @@ _IS_ALLOWED = config.tier() == "auto"
 
 def settle_scalar(node: Node) -> bool:
     """Give a new 0-d node its value, if it is elementwise work on computed ones."""
-    if not _IS_ALLOWED or not node.inputs or not _is_ready(node):
+    if not _IS_ALLOWED or not node.inputs or type(node.device) is Cuda or not _is_ready(node):
         return False
     with np.errstate(all="ignore"):
         node.settle(np.array(_value(node)))

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import BFLOAT16, UINT16, Array, as_dtype
+from lazyframe import runtime
+from lazyframe.devices import as_device
+from lazyframe.dtypes import BFLOAT16, UINT16, Array, DType, as_dtype
 from lazyframe.errors import TraceError
-from lazyframe.primitives.views import strided
+from lazyframe.graph import Node, constant
+from lazyframe.primitives.views import strided, view
 from lazyframe.shapes import Layout
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.linked import Shared
 from lazyframe.tensor.storage import exclusive_array, is_plain, located, read, view_of
 from lazyframe.tensor.tensor import Tensor
 
+DLPACK_CPU, DLPACK_CUDA = 1, 2
 _UNSIGNED_CODE, _BFLOAT_CODE = 1, 4
 
 
@@ -26,10 +30,41 @@ def shared_tensor(array: Array) -> Tensor:
         raise ValueError("this array's memory is unaligned or byte-swapped, and cannot be shared")
     layout = Layout(array.shape, tuple(stride // width for stride in array.strides))
     lowest, highest = layout.span if array.size else (0, -1)
-    span = flat_memory(array, highest - lowest + 1)
+    return _on_memory(flat_memory(array, highest - lowest + 1), layout._replace(offset=-lowest))
+
+
+def _on_memory(span: Any, layout: Layout) -> Tensor:
     base = object.__new__(Shared)
-    base.array, base._view, base._frame = span, None, PLAIN  # type: ignore[misc]
-    return view_of(base, layout._replace(offset=-lowest))
+    base.array, base._view, base._frame = span, None, PLAIN
+    return view_of(base, layout)
+
+
+def is_on_gpu(x: Any) -> bool:
+    """Whether a value is another library's array on a CUDA device."""
+    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == DLPACK_CUDA
+
+
+def shared_gpu_tensor(producer: Any) -> Tensor:
+    """Return a tensor on the memory of another library's array on a GPU."""
+    if current.get().is_tracing:  # no guard could see it change
+        raise TraceError(
+            f"a {type(producer).__name__} on a GPU cannot enter a trace",
+            remedy="Make it a tensor outside, with lf.from_dlpack.",
+        )
+    device: Any = as_device(f"cuda:{producer.__dlpack_device__()[1]}")
+    with runtime.gpu_of(device) as gpu:
+        return _on_memory(*gpu.imported(producer))
+
+
+def gpu_snapshot(producer: Any) -> Node:
+    """Return a node for the present content of another library's array on a GPU."""
+    base, layout = located(shared_gpu_tensor(producer))
+    node = read(base)
+    runtime.wait()  # the producer may go on to write on a stream of its own
+    runtime.note_array(node.nbytes)
+    if not layout.is_contiguous or not layout.size:
+        return view(node, layout)
+    return constant(runtime.value_of(node).reshape(layout.shape), node.dtype, node.device)
 
 
 def flat_memory(array: Array, count: int) -> Array:
@@ -39,8 +74,8 @@ def flat_memory(array: Array, count: int) -> Array:
     return np.lib.stride_tricks.as_strided(bits, (count,), (array.itemsize,)).view(array.dtype)
 
 
-def shared_array(tensor: Tensor) -> Array:
-    """Return a NumPy view of a tensor's memory, which the tensor keeps from now on."""
+def shared_memory(tensor: Tensor) -> tuple[Any, Layout]:
+    """Return the array that a tensor lies in and keeps from now on, and where it lies there."""
     base, layout = located(tensor)
     if not is_plain(base):
         if current.get() is PLAIN and not read(base).scopes:
@@ -49,7 +84,16 @@ def shared_array(tensor: Tensor) -> Array:
     array = exclusive_array(base)
     base.__class__ = Shared
     base.array, base._frame = array, PLAIN  # type: ignore[attr-defined]
-    return strided(array, layout)
+    return array, layout
+
+
+def reinterpreted(tensor: Tensor, dtype: DType) -> Tensor:
+    """Return a tensor on the same memory, which it reads as another dtype."""
+    array, layout = shared_memory(tensor)
+    if isinstance(array, np.ndarray):
+        return shared_tensor(strided(array, layout).view(dtype))
+    with array.gpu as gpu:
+        return _on_memory(*gpu.spanned(array.as_cupy(layout).view(dtype)))
 
 
 def _type_code(capsule: Any) -> ctypes.c_uint8:

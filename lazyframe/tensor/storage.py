@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from lazyframe import runtime
 from lazyframe.backends import memory
+from lazyframe.devices import CPU, Cuda, in_use, mixed
 from lazyframe.dtypes import Array
 from lazyframe.graph import Node, constant
 from lazyframe.primitives.base import Patch
-from lazyframe.primitives.sources import Literal
+from lazyframe.primitives.sources import Literal, Transfer
 from lazyframe.primitives.views import Update, broadcast_to, reshape, strided, view
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.tensor.frames import PLAIN, current
@@ -40,6 +42,20 @@ def located(tensor: Tensor) -> ViewOf:
     return tensor._view or ViewOf(tensor, contiguous(tensor.shape))
 
 
+def claimed_device(tensor: Tensor) -> str | None:
+    """Return the `device` of a tensor's node, which this does not read."""
+    base = tensor._view.base if tensor._view else tensor
+    if type(base) is Derived:
+        return claimed_device(base.owner)
+    return base.device if type(base) is Shared else base._node.device  # type: ignore[union-attr]
+
+
+def beside(node: Node, other: Node) -> Node:
+    """Return a node that no device has claimed as one on the GPU of another, if that has one."""
+    is_claimed = node.device or type(other.device) is not Cuda
+    return node if is_claimed else Transfer(None, other.device)(node)
+
+
 def view_of(base: Tensor, layout: Layout) -> Tensor:
     """Return a view of `base`, which is no view itself."""
     tensor = object.__new__(Tensor)
@@ -61,7 +77,7 @@ def read(tensor: Tensor) -> Node:
     if tensor._view is None:
         return tensor._node if tensor._frame is frame else frame.read(tensor)  # type: ignore[return-value]
     base, layout = tensor._view
-    if type(base) is Shared and frame is PLAIN:
+    if type(base) is Shared and frame is PLAIN and base.device is CPU:
         return frame.take(strided(base.array, layout), base.dtype)
     node = read(base)
     if node.scopes:
@@ -74,8 +90,13 @@ def read(tensor: Tensor) -> Node:
         and node.nbytes <= MOST_BYTES_COMPUTED_FOR_A_PART
     ):
         runtime.compute([node])
-    if node.value is not None and size <= min(SMALL_READ, node.value.size // 2):
-        return constant(strided(node.value, layout).copy(), node.dtype)
+    value: Any = node.value
+    if value is not None and type(node.device) is Cuda:
+        # A copy needs no kernel, where a view would need one for each place that a loop visits.
+        if size <= node.size // 2 and layout.is_contiguous:
+            return constant(value.copy(layout), node.dtype, node.device)
+    elif value is not None and size <= min(SMALL_READ, value.size // 2):
+        return constant(strided(value, layout).copy(), node.dtype, node.device)
     return view(node, layout)
 
 
@@ -94,6 +115,10 @@ def write(tensor: Tensor, value: Node) -> None:
     """Overwrite a tensor with a value of its dtype that broadcasts to its shape."""
     base, layout = located(tensor)
     if layout.size == base.size and layout.is_contiguous:
+        if in_use:  # the tensor stays where it is
+            value = beside(value, old := read(base))
+            if old.device and value.device and old.device is not value.device:
+                raise mixed(old.device, value.device)
         replace(base, reshape(broadcast_to(value, layout.shape), base.shape))
     elif layout.size:
         require_writable(layout)
@@ -107,12 +132,19 @@ def require_writable(layout: Layout) -> None:
 
 def patch(base: Tensor, op: Patch, *operands: Node) -> None:
     """Change a part of a tensor that is no view. In plain code that happens now, and in place."""
-    if not is_plain(base) or any(x.scopes for x in operands):
+    if not is_patched_at_once(base, *operands):
         replace(base, op(read(base), *operands))
         return
     runtime.compute([x for x in operands if type(x.op) is not Literal])
     arrays = list(map(computed, operands))  # first, as that lets go of the base's old content
     op.patch(exclusive_array(base), *arrays)
+
+
+def is_patched_at_once(base: Tensor, *operands: Node) -> bool:
+    """Whether NumPy can write some values into a tensor that is no view."""
+    if in_use and Cuda in map(type, [claimed_device(base), *(x.device for x in operands)]):
+        return False
+    return is_plain(base) and not any([x.scopes for x in operands])  # noqa: C419
 
 
 def computed(node: Node) -> Array:
@@ -133,9 +165,12 @@ def exclusive_array(base: Tensor) -> Array:
     If a pending result or an exported view can still read the array, the tensor gets a copy.
     """
     if type(base) is Shared:
-        return base.array
+        shared: Array = base.array
+        return shared
     assert base._node
     held = [base._node, runtime.value_of(base._node)]
     if memory.references(held, 0) > 1 or memory.references(held, 1) > 1:
-        base._node = constant(memory.copy(runtime.value_of(base._node)), base._node.dtype)
+        array, device = runtime.value_of(base._node), base._node.device
+        array = array.copy() if type(device) is Cuda else memory.copy(array)
+        base._node = constant(array, base._node.dtype, device)
     return runtime.value_of(base._node)

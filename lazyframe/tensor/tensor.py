@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from lazyframe import functions as f
-from lazyframe.devices import CPU, as_device
 from lazyframe.dtypes import Array, DType
 from lazyframe.errors import ShapeError
 from lazyframe.graph import Node
@@ -74,7 +73,7 @@ class Tensor:
 
     @property
     def device(self) -> str:
-        return CPU
+        return f.exchange.device_of(self)
 
     @property
     def T(self) -> Tensor:
@@ -121,8 +120,7 @@ class Tensor:
         return f.methods.flags(self)
 
     def to_device(self, device: object, /, *, stream: None = None) -> Tensor:
-        as_device(device)
-        return self
+        return f.exchange.to_device(self, device)
 
     # Items
 
@@ -221,10 +219,10 @@ class Tensor:
         return f.exchange.to_dlpack(self, copy, options)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        return 1, 0  # DLPack's number for the CPU, and the first of those
+        return f.exchange.dlpack_device(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return f.exchange.unpickle, (f.exchange.values(self), self._view is None)
+        return f.exchange.unpickle, (f.exchange.values(self), self._view is None, self.device)
 
     def __copy__(self) -> Tensor:
         return f.astype(self, self.dtype)

@@ -26,7 +26,7 @@ class Inner(Recording):
     def outer(self, base: Tensor) -> Outer:
         if id(base) not in self.outers:
             require_alive([node := self.parent.read(base)])
-            variable = self.variable(node.type)
+            variable = self.variable(node.type, node.device)
             self.outers[id(base)] = Outer(base, variable, variable)
         return self.outers[id(base)]
 

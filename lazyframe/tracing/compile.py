@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import Any, NamedTuple, Protocol, cast, overload
 
-from lazyframe.backends import Executable, find_backend
-from lazyframe.devices import as_device
+from lazyframe.backends import Executable, compile_on, find_backend
+from lazyframe.devices import CPU, as_device
 from lazyframe.dtypes import Array
-from lazyframe.errors import TraceError
+from lazyframe.errors import DeviceError, TraceError
 from lazyframe.graph import Graph
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tracing.capture import as_function
@@ -54,8 +54,9 @@ class _Explained(Exception):
 class Cache:
     """The entries of one function, from the last used to the least."""
 
-    def __init__(self, fn: Callable[..., Any], backend: str) -> None:
+    def __init__(self, fn: Callable[..., Any], device: str | None, backend: str | None) -> None:
         self.fn = fn
+        self.device = device  # None leaves it to each call's tensors
         self.backend = backend
         self.hits = self.misses = 0
         self._changing: set[Source] = set()
@@ -98,15 +99,15 @@ class Cache:
 
         if current.get() is not PLAIN:
             raise TraceError("explain runs the function", remedy="Call it outside the transform.")
-        if self.backend != "cpu":
+        if self.backend:
             raise NotImplementedError(f"explain does not know the back end {self.backend!r}")
         texts = []
 
-        def build(graph: Graph) -> Executable:
+        def build(graph: Graph, device: str) -> Executable:
             def run(*arrays: Array) -> Sequence[Array]:
-                texts.append(explain(with_kernels(graph, self.backend), arrays))
+                texts.append(explain(with_kernels(graph, device), arrays))
                 if entry.is_spent:
-                    return self._build(graph)(*arrays)
+                    return self._build(graph, device)(*arrays)
                 raise _Explained
 
             return run
@@ -123,7 +124,9 @@ class Cache:
     def _lock(self) -> threading.RLock:
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def _build(self, graph: Graph) -> Executable:
+    def _build(self, graph: Graph, device: str) -> Executable:
+        if self.backend is None:
+            return compile_on(device, graph)
         return find_backend(self.backend).compile(with_kernels(graph, self.backend))
 
     def _search(self, entries: list[Entry], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -161,7 +164,8 @@ class Cache:
         *,
         is_exact: bool = False,
     ) -> tuple[Entry, list[Any]]:
-        trace, script = Trace(args, kwargs, None if is_exact else self._changing), Script()
+        trace = Trace(args, kwargs, None if is_exact else self._changing, self.device)
+        script = Script()
         with contextlib.ExitStack() as stack:
             stack.callback(lambda: trace.stand_ins.expire(trace.scope, trace.kept))
             try:
@@ -198,8 +202,12 @@ def compile(fn_or_graph: Any = None, *, device: object = None, backend: str | No
     fn = as_function(fn_or_graph) if isinstance(fn_or_graph, Graph) else fn_or_graph
     if not callable(fn):
         raise TypeError(f"compile needs a function or a graph, not a {type(fn).__name__}")
-    place = as_device(device)
-    cache, frame = Cache(fn, backend or place), current.get
+    if backend in (CPU, "cuda"):  # a device's own
+        device, backend = device or backend, None
+    if backend and as_device(device) is not CPU:
+        raise DeviceError(f"the back end {backend!r} runs on the CPU, and not on {device}")
+    place = as_device(device) if device or backend else None
+    cache, frame = Cache(fn, place, backend), current.get
 
     # A plain function is the quickest thing to call, and binds as a method.
     @functools.wraps(fn, updated=())

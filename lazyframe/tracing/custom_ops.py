@@ -107,7 +107,7 @@ class CustomOp:
 
     def _with_body(self, nodes: Sequence[Node], settings: dict[str, Any]) -> Any:
         with Inner(self.name) as frame:
-            variables = [frame.variable(x.type) for x in nodes]
+            variables = [frame.variable(x.type, x.device) for x in nodes]
             tensors, structure = tree.flatten(self._results(variables, settings))
             results = list(map(read, tensors))
         written = [x for x in frame.outers.values() if x.is_written]

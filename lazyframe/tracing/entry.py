@@ -9,10 +9,11 @@ import numpy as np
 
 from lazyframe import runtime
 from lazyframe.backends import Executable, memory
+from lazyframe.devices import CPU, Cuda, in_use, mixed
 from lazyframe.dtypes import Array
 from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
-from lazyframe.tensor.storage import located, read, write
+from lazyframe.tensor.storage import claimed_device, located, read, write
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
 from lazyframe.tracing.frames import Outer, require_alive
@@ -23,7 +24,7 @@ from lazyframe.tracing.sources import Source
 from lazyframe.tracing.tensors import Tensors
 from lazyframe.tracing.trace import Trace, bases_overlap
 
-Build: TypeAlias = Callable[[Graph], Executable]
+Build: TypeAlias = Callable[[Graph, str], Executable]
 Plain: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
@@ -62,6 +63,7 @@ class _Call:
         self.inputs: dict[Node, str] = {}
         self.last_inputs: list[Node] = []
         self.outputs: list[Node] = []
+        self.homes: dict[int, str | None] = {}  # the device of each output that is no result
         self.bases: dict[bool, list[str]] = {True: [], False: []}  # by whether they are written
         self.demands: list[str] = []  # lines that may raise, once the call is known to suit
         self.overwrites: list[tuple[int, Node]] = []
@@ -71,7 +73,7 @@ class _Call:
     def write(self, build: Build) -> Graph:
         trace, script = self.trace, self.script
         results = Results(self.guards)
-        made = list(map(self._output, results.nodes))
+        self.outputs += results.nodes
         tensors = dict(trace.outers)
         self._bind_numbers()
         self._bind_captured_arrays()
@@ -83,19 +85,33 @@ class _Call:
 
         require_alive(self.outputs, trace.scope)
         graph = self._graph()
+        device = self._device(graph)
+        homes = [x.device or (None if device is CPU else device) for x in results.nodes]
+        executable = build(graph, device)
+        if device is not CPU:
+            executable = _delivering(executable, device, dict(enumerate(homes)) | self.homes)
         script.do(*self.demands)
-        script.do(f"results = {script.call(build(graph), *self.inputs.values(), *taken)}")
+        script.do(f"results = {script.call(executable, *self.inputs.values(), *taken)}")
         script.do(*self.commits)
         if (nbytes := sum(node.nbytes for node in results.nodes)) >= memory.SMALLEST_POOLED:
             script.do(script.call(runtime.note_array, script.constant(nbytes)))
-        results.adopt(made)
+        results.adopt([f"results[{number}]" for number in range(len(homes))], homes)
         if status:
             errors = script.constant([None, *trace.errors])
             script.do(f"if {status}: raise {errors}[{status}].with_traceback(None)")
         results.finish()
         return graph
 
-    def _output(self, node: Node) -> str:
+    def _device(self, graph: Graph) -> str:
+        """Return where the graph runs: on a GPU, if one was asked for or holds a part of it."""
+        found = {x.device for x in graph.nodes if type(x.device) is Cuda} if in_use else set()
+        first, *others = found | {self.trace.device} - {None} or {CPU}
+        if others:
+            raise mixed(str(first), str(others[0]))
+        return first or CPU
+
+    def _output(self, node: Node, home: str | None = None) -> str:
+        self.homes[len(self.outputs)] = home
         self.outputs.append(node)
         return f"results[{len(self.outputs) - 1}]"
 
@@ -161,7 +177,8 @@ class _Call:
             self.inputs[outer.parameter] = script.let(script.call(_elements, name))
             if outer.is_written:
                 release = f"{self.inputs[outer.parameter]} = None"
-                self.commits += release, script.call(_store, name, self._output(outer.content))
+                new = self._output(outer.content, view.device)
+                self.commits += release, script.call(_store, name, new)
 
     def _bind_tensors(self, outers: Sequence[Outer]) -> list[str]:
         """Bind the last inputs, and return the arguments for them. Written ones are overwritten."""
@@ -195,7 +212,7 @@ class _Call:
             return ["*taken"]
         for outer in written:
             self.overwrites.append((len(self.outputs), outer.parameter))
-            self._output(outer.content)
+            self._output(outer.content, claimed_device(outer.base))
         self.commits.append(script.call(tensors.put, "taken", "results"))
         self.commits.append(f"if is_unusual: {script.call(tensors.assign, 'tensors', 'taken')}")
         return [f"*taken[:{len(outers)}]"]
@@ -216,10 +233,23 @@ class _Call:
 
 def _elements(view: Tensor) -> Array:
     base, layout = located(view)
-    if read(base).value is None:
+    if read(base).value is None or type(read(base).device) is Cuda:
         return runtime.value_of(read(view))
     return arrays.readable(strided(runtime.value_of(read(base)), layout))
 
 
 def _store(view: Tensor, array: Array) -> None:
-    write(view, constant(array, view.dtype))
+    write(view, constant(array, view.dtype, claimed_device(view)))
+
+
+def _delivering(executable: Executable, device: str, homes: dict[int, str | None]) -> Executable:
+    """Return an executable that also moves those outputs whose homes are elsewhere."""
+    away = {number: home for number, home in homes.items() if home is not device}
+
+    def run(*arrays: Array) -> list[Array]:
+        results = list(executable(*arrays))
+        for number, home in away.items():
+            results[number] = runtime.moved(results[number], home)
+        return results
+
+    return run if away else executable

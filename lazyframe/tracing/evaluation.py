@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lazyframe import runtime, tree
+from lazyframe.devices import in_use
 from lazyframe.dtypes import BOOL
 from lazyframe.primitives.elementwise import cast
 from lazyframe.primitives.reductions import PRODUCT, reduce
@@ -17,8 +18,11 @@ from lazyframe.tracing.frames import require_alive
 
 
 def evaluate(*trees: Any) -> Any:
-    """Compute the tensors in some trees together, and return the tree (a tuple if several)."""
-    if len(trees) == 1 and type(x := trees[0]) is Tensor and x._node:
+    """Compute the tensors in some trees together, and return the tree (a tuple if several).
+
+    It waits for the GPUs to finish, which nothing else does until a value is read.
+    """
+    if len(trees) == 1 and type(x := trees[0]) is Tensor and x._node and not in_use:
         if x._node.value is not None:
             return x
         if not x._node.scopes and current.get() is PLAIN:
@@ -29,6 +33,8 @@ def evaluate(*trees: Any) -> Any:
         nodes = list(map(read, bases))
         require_alive(nodes)
         runtime.compute(filter(is_known, nodes))
+    if in_use:
+        runtime.wait()
     return trees[0] if len(trees) == 1 else trees
 
 

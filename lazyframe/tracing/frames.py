@@ -100,15 +100,19 @@ class Recording(Transform):
         self.status: Node | None = None
         self.errors: list[BaseException] = []
 
-    def variable(self, type: ArrayType) -> Node:
+    def variable(self, type: ArrayType, device: str | None = None) -> Node:
         """Return a new input of the trace."""
-        return parameter(*type, self.scope)
+        return parameter(*type, self.scope, device)
+
+    def device_of(self, base: Tensor) -> str | None:
+        """Return where the trace takes an outer tensor to be. A graph runs on any device."""
+        return None
 
     def outer(self, base: Tensor) -> Outer:
         if id(base) not in self.outers:
             assert base._node
             require_alive([base._node])
-            variable = self.variable(base._node.type)
+            variable = self.variable(base._node.type, self.device_of(base))
             self.outers[id(base)] = Outer(base, variable, variable)
         return self.outers[id(base)]
 

@@ -12,7 +12,7 @@ from lazyframe.errors import TraceError
 from lazyframe.graph import Graph, Node
 from lazyframe.primitives.sources import Identity, StopGradient, literal
 from lazyframe.tensor.operands import as_node
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.storage import beside, read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.capture import transformed
 from lazyframe.tracing.frames import Transform
@@ -33,13 +33,14 @@ class Differentiation(Transform):
                 f"{self.scope.name} cannot differentiate with respect to {node.type}",
                 remedy="Make it floating point, or pass it as an argument that is not in argnums.",
             )
-        return Node(Identity(), (node,), *node.type, node.scopes | {self.scope}, node.value)
+        scopes = node.scopes | {self.scope}
+        return Node(Identity(), (node,), *node.type, scopes, node.device, node.value)
 
     def detached(self, node: Node) -> Node:
         """Return the same value, as a constant to this transform but not to those around it."""
         if self.scope not in node.scopes:
             return node
-        result = Node(Identity(), (node,), *node.type, node.scopes - {self.scope})
+        result = Node(Identity(), (node,), *node.type, node.scopes - {self.scope}, node.device)
         if node.value is not None:
             result.settle(node.value)
         return result
@@ -111,6 +112,7 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
             frame.is_finished = True
             nodes = transforms.vjp([output], variables, [literal(1, output.dtype)], frame.scope)
         value = wrap(frame.detached(output))
+        nodes = list(map(beside, nodes, variables))
         gradients: Any = structure.unflatten(wrap(frame.detached(node)) for node in nodes)
         if isinstance(argnums, int):
             gradients = gradients[0]

@@ -221,6 +221,7 @@ class Guards:
             if id(tensor) in self._slides:
                 script.miss_if(f"{name}._view.layout.shape != {script.constant(layout.shape)}")
                 script.miss_if(f"{name}.dtype is not {script.constant(tensor.dtype)}")
+                script.miss_if(f"{name}.device is not {script.constant(tensor.device)}")
                 return
             script.miss_if(f"{name}._view.layout != {script.constant(layout)}")
             name = script.lookup(f"{name}._view.base", base)

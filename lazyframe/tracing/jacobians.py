@@ -15,7 +15,7 @@ from lazyframe.primitives.elementwise import cast, equal
 from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.views import permute, reshape, zeros
 from lazyframe.tensor.operands import ArrayLike, as_node, operand, require_castable
-from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.storage import beside, wrap
 from lazyframe.tracing.gradients import Differentiation, chosen_arguments, split_aux
 from lazyframe.transforms.batch import mapped
 
@@ -35,7 +35,7 @@ class _Run(Differentiation):
 
     def pushed(self, tangents: dict[Node, Node]) -> list[Node]:
         found = transforms.jvp(self.outputs, tangents, self.scope)
-        return [t or zeros(*x.type) for x, t in zip(self.outputs, found, strict=True)]
+        return [beside(t or zeros(*x.type), x) for x, t in zip(self.outputs, found, strict=True)]
 
     def tensors(self, nodes: Sequence[Node]) -> list[Any]:
         return [wrap(self.detached(node)) for node in nodes]
@@ -84,7 +84,9 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
 
     def pull_back(cotangent: Any) -> Any:
         given = directions(cotangent, run.results, run.outputs, "cotangent")
-        return run.arguments.unflatten(run.tensors(transposed(given)))
+        return run.arguments.unflatten(
+            run.tensors([*map(beside, transposed(given), run.variables)])
+        )
 
     pair = run.results.unflatten(run.tensors(run.outputs)), pull_back
     return (*pair, run.aux()) if has_aux else pair

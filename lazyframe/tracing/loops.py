@@ -163,8 +163,10 @@ class _Loop:
         frame.status = self.status = frame.variable(STATUS)
         if self.condition:
             frame.guard = steps.flag = frame.variable(ArrayType((), BOOL))
-        carried = [frame.variable(x.type) for x in self.starts]
-        steps.slices = {frame.variable(ArrayType(x.shape[1:], x.dtype)): x for x in self.xs}
+        carried = [frame.variable(x.type, x.device) for x in self.starts]
+        steps.slices = {
+            frame.variable(ArrayType(x.shape[1:], x.dtype), x.device): x for x in self.xs
+        }
         carry, y = self.step(self.structure.unflatten(map(wrap, carried)), *map(wrap, steps.slices))
         leaves, structure = tree.flatten(carry)
         if structure != self.structure:

@@ -11,7 +11,7 @@ from lazyframe import runtime, tree
 from lazyframe.dtypes import BOOL
 from lazyframe.graph import constant
 from lazyframe.primitives.effects import Print
-from lazyframe.primitives.sources import literal
+from lazyframe.primitives.sources import Transfer, literal
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.storage import read, replace, wrap
@@ -43,4 +43,4 @@ def debug_print(fmt: Any, /, *args: Any, **kwargs: Any) -> None:
     token = Print(fmt, render)(read(PRINTED), frame.running() or literal(True, BOOL), *nodes)
     if is_known(token):
         runtime.compute([token])
-    replace(PRINTED, token)
+    replace(PRINTED, Transfer(token.device, None)(token) if token.device else token)

@@ -39,13 +39,14 @@ class Results:
         with self.trace:
             self.nodes = list(map(read, self._computed))
 
-    def adopt(self, arrays: Sequence[str]) -> None:
+    def adopt(self, arrays: Sequence[str], devices: Sequence[str | None]) -> None:
         """Make a tensor of each output's array. Calling the constructors would take too long."""
         script, const = self.script, self.script.constant
         survivors = set(map(id, self.trace.survivors))
-        for tensor, array in zip(self._computed, arrays, strict=True):
+        for tensor, array, device in zip(self._computed, arrays, devices, strict=True):
             node = script.let(script.call(object.__new__, const(Node)))
             slots = {"op": DATA, "inputs": (), "shape": tensor.shape, "dtype": tensor.dtype}
+            slots["device"] = device
             script.do(f"{node}.value = {array}; {node}.age = 0; {node}.scopes = {const(NO_SCOPES)}")
             script.do(*(f"{node}.{slot} = {const(value)}" for slot, value in slots.items()))
             is_kept = id(tensor) in survivors

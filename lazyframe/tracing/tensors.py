@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazyframe import runtime
+from lazyframe.devices import CPU
 from lazyframe.graph import Node
 from lazyframe.tensor.storage import exclusive_array, read
 from lazyframe.tensor.tensor import Tensor
@@ -33,19 +34,19 @@ class Tensors:
     ) -> None:
         from lazyframe.backends.cpu import driver  # which `import lazyframe` can do without
 
-        self._types = [(x.shape, x.dtype) for x in (*typed, *read_only, *written)]
+        self._types = [(x.shape, x.dtype, x.device) for x in (*typed, *read_only, *written)]
         self._first_read, self._first_written = len(typed), len(typed) + len(read_only)
         words = [len(self._types), self._first_read, self._first_written, first_result]
         words += id(Tensor), id(Node), _offset(Tensor, "_node")
-        words += (_offset(Node, slot) for slot in ("shape", "dtype", "value"))
-        words += (id(part) for pair in self._types for part in pair)
+        words += (_offset(Node, slot) for slot in ("shape", "dtype", "value", "device"))
+        words += id(CPU), *(id(part) for each in self._types for part in each)
         self.take, self.put = (driver.builtin(x, words, self._types) for x in ("take", "put"))
 
     def suits(self, tensors: Sequence[Any]) -> bool:
         """Whether some values are tensors of the right types, and no views."""
         return all(
-            isinstance(x, Tensor) and x._view is None and x.shape == shape and x.dtype is dtype
-            for x, (shape, dtype) in zip(tensors, self._types, strict=True)
+            isinstance(x, Tensor) and x._view is None and (x.shape, x.dtype, x.device) == wanted
+            for x, wanted in zip(tensors, self._types, strict=True)
         )
 
     def prepare(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:

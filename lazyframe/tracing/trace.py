@@ -11,12 +11,13 @@ import numpy as np
 
 from lazyframe import tree
 from lazyframe.backends import memory
+from lazyframe.devices import Cuda
 from lazyframe.dtypes import BOOL, Array, DType
 from lazyframe.graph import ArrayType, Node
 from lazyframe.primitives.sources import literal
 from lazyframe.tensor.indexing import Selection
 from lazyframe.tensor.operands import is_known
-from lazyframe.tensor.storage import located, read
+from lazyframe.tensor.storage import claimed_device, located, read
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
 from lazyframe.tracing.frames import Recording
@@ -54,9 +55,14 @@ class Trace(Recording):
     """
 
     def __init__(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], changing: Set[Source] | None
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        changing: Set[Source] | None,
+        device: str | None = None,
     ) -> None:
         super().__init__("compile")
+        self.device = device  # that the caller asked for
         self.changing = changing
         self.ledger = Ledger(self)
         self.stand_ins = StandIns(args, kwargs)
@@ -74,6 +80,9 @@ class Trace(Recording):
         """Whether an exact trace could go another way."""
         numbers = any(type(leaf) is Number for leaf in self.stand_ins.leaves.values())
         return numbers or bool(self.taken or self.stand_ins.slides)
+
+    def device_of(self, base: Tensor) -> str | None:
+        return self.device if type(self.device) is Cuda else claimed_device(base)
 
     def run(self, fn: Callable[..., Any]) -> None:
         stand_ins = self.stand_ins

@@ -40,7 +40,7 @@ class Mapping(Transform):
 
     def member(self, whole: Node) -> Node:
         """Return a variable for one member of the first axis of `whole`."""
-        variable = parameter(whole.shape[1:], whole.dtype, self.scope)
+        variable = parameter(whole.shape[1:], whole.dtype, self.scope, whole.device)
         self.given[variable] = whole
         return variable
 

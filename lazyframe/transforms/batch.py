@@ -64,7 +64,7 @@ def mapped(fn: Callable[..., Sequence[Node]], inputs: Sequence[Batch], size: int
     scope = Scope("vmap", is_abstract=True)
     # A member stays in the scopes of its batch, by which a rule knows the mode that it runs in.
     members = [
-        Node(Parameter(), (), x.shape, x.node.dtype, x.node.scopes | {scope})
+        Node(Parameter(), (), x.shape, x.node.dtype, x.node.scopes | {scope}, x.node.device)
         if x.is_mapped
         else x.node
         for x in inputs

@@ -132,7 +132,9 @@ class Scan(Nested):
     ) -> Tangents:
         """Differentiate a loop of full length, in which the steps after the last do nothing."""
         scope = Scope("while_loop", is_abstract=False)
-        inputs = [Node(Identity(), (x,), *x.type, x.scopes | {scope}) for x in bundle.inputs]
+        inputs = [
+            Node(Identity(), (x,), *x.type, x.scopes | {scope}, x.device) for x in bundle.inputs
+        ]
         steps = _idling(self.opened(inputs))
         steps.flag = None
         given = {x: t for x, t in zip(inputs, tangents, strict=True) if t}

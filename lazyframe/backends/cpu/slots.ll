@@ -1,12 +1,13 @@
 ; Python builtins that move arrays out of and into the slots of tensors' nodes.
-; `self` is an array that holds a %Table, and then a shape and a dtype for each tensor.
+; `self` is an array that holds a %Table, and then a shape, a dtype and a device for each tensor.
 
 %Table = type {
   i64, i64, i64,  ; 0: the tensors; 1: the first that is read; 2: the first that is written
   i64,            ; 3: the result that goes to that one
   ptr, ptr,       ; 4, 5: the classes of tensors and of nodes
   i64,            ; 6: the offset of a tensor's node
-  i64, i64, i64   ; 7, 8, 9: the offsets of a node's shape, dtype and value
+  i64, i64, i64,  ; 7, 8, 9: the offsets of a node's shape, dtype and value
+  i64, ptr        ; 10: that of its device; 11: the device of a node that has none
 }
 
 @slots_name = internal constant [6 x i8] c"slots\00"
@@ -39,6 +40,8 @@ entry:
   %shape_offset = extractvalue %Table %table, 7
   %dtype_offset = extractvalue %Table %table, 8
   %value_offset = extractvalue %Table %table, 9
+  %device_offset = extractvalue %Table %table, 10
+  %cpu = extractvalue %Table %table, 11
   %types = getelementptr %Table, ptr %words, i64 1
   %arrays = sub i64 %count, %first_read
   %nodes = sub i64 %count, %first_written
@@ -68,14 +71,22 @@ open_node:
   %is_node = icmp eq ptr %kind, %node_class
   br i1 %is_node, label %compare_dtype, label %refuse
 compare_dtype:
-  %wanted_dtype_at = getelementptr { ptr, ptr }, ptr %types, i64 %i, i32 1
+  %wanted_dtype_at = getelementptr { ptr, ptr, ptr }, ptr %types, i64 %i, i32 1
   %wanted_dtype = load ptr, ptr %wanted_dtype_at
   %dtype_at = getelementptr i8, ptr %node, i64 %dtype_offset
   %dtype = load ptr, ptr %dtype_at
   %has_dtype = icmp eq ptr %dtype, %wanted_dtype
-  br i1 %has_dtype, label %compare_shape, label %refuse
+  %wanted_device_at = getelementptr { ptr, ptr, ptr }, ptr %types, i64 %i, i32 2
+  %wanted_device = load ptr, ptr %wanted_device_at
+  %claimed_at = getelementptr i8, ptr %node, i64 %device_offset
+  %claimed = load ptr, ptr %claimed_at
+  %is_unclaimed = icmp eq ptr %claimed, @_Py_NoneStruct
+  %device = select i1 %is_unclaimed, ptr %cpu, ptr %claimed
+  %has_device = icmp eq ptr %device, %wanted_device
+  %has_both = and i1 %has_dtype, %has_device
+  br i1 %has_both, label %compare_shape, label %refuse
 compare_shape:
-  %wanted_shape_at = getelementptr { ptr, ptr }, ptr %types, i64 %i, i32 0
+  %wanted_shape_at = getelementptr { ptr, ptr, ptr }, ptr %types, i64 %i, i32 0
   %wanted_shape = load ptr, ptr %wanted_shape_at
   %shape_at = getelementptr i8, ptr %node, i64 %shape_offset
   %shape = load ptr, ptr %shape_at

@@ -1,0 +1,1 @@
+"""The CUDA back end. Only `driver` and `library` know CuPy."""
