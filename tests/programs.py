@@ -117,6 +117,7 @@ class Program:
             self.stencil,
             self.gather,
             self.accumulate,
+            self.convolve,
         ]
         try:
             line = self.random.choice(kinds)(name, self.values[name].shape)
@@ -206,6 +207,23 @@ class Program:
         stack = shape[:-2] if form == 3 else ()
         return f"@@ = ({x} @ {self.argument((*stack, depth, columns))})" + self.tamed(x)
 
+    def convolve(self, x, shape):
+        axes = sorted(self.random.sample(range(len(shape)), self.random.choice([1, 2])))
+        taps = [min(shape[axis], self.random.choice([2, 3, 5])) for axis in axes]
+        key = ", ".join("::2" if self.random.randrange(4) == 0 else ":" for _ in shape)
+        windows = f"xp.lib.stride_tricks.sliding_window_view({x}, {taps}, {axes})[{key}]"
+        lengths = eval(windows, {"xp": np} | self.values).shape
+        sizes = dict(zip("abcdefgh", lengths, strict=False))
+        # Summing over the taps is a convolution, and over the positions its weights' gradient.
+        summed = self.random.sample(list(sizes), self.random.randrange(1, len(sizes)))
+        kept, count = [label for label in sizes if label not in summed], self.size()
+        if math.prod(sizes.values()) * count > 100 * self.most_elements:
+            raise ValueError("too slow")
+        kept.insert(self.random.randrange(len(kept) + 1), "z")
+        weights = self.argument((count, *map(sizes.get, summed)), low=-1, high=2)
+        labels = f"{''.join(sizes)},z{''.join(summed)}->{''.join(kept)}"
+        return f"@@ = xp.einsum({labels!r}, {windows}, {weights})" + self.tamed(x)
+
     def tamed(self, x, grows=True):
         value = self.values[x]
         if grows and (value.dtype == np.float16 or np.abs(value).sum(dtype=float) > 2**22):
@@ -277,6 +295,7 @@ def shrink_thresholds(patch):
     from lazyframe.backends.cpu import families, native
     from lazyframe.compiler import blocking, fusion, halos, lowering, placement, tiling
     from lazyframe.kernel.loops import is_shifted
+    from lazyframe.primitives import views
 
     def checked_tile(profiles, *rest, tile=tiling.tile):
         for access in (x for of in profiles for x in of.each.accesses if not is_shifted(x)):
@@ -297,6 +316,7 @@ def shrink_thresholds(patch):
     patch.setattr(blocking, "PREFIX_BLOCK", 3)
     patch.setattr(blocking, "LEAST_PREFIX_BLOCKS", 2)
     patch.setattr(lowering, "LEAST_CUT", 0)
+    patch.setattr(views, "LEAST_FRAMED", 2)
     patch.setattr(native, "SHORTEST_SHARED", 0)
     patch.setattr(native, "SHORTEST_TASK", 1e-3)
     patch.setattr(families, "MANY_SIZES", 2)

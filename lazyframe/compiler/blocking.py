@@ -9,7 +9,7 @@ from lazyframe.graph import Node
 from lazyframe.primitives.elementwise import add
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import PRODUCT, Accumulate
-from lazyframe.primitives.views import concatenate, reshape, slice_axis
+from lazyframe.primitives.views import View, concatenate, reshape, slice_axis
 
 DEEPEST_PRODUCT = 1536  # terms, whose panel of one operand stays in a second-level cache
 LEAST_BLOCKED_SIDE = 256
@@ -22,7 +22,9 @@ def block_deep_product(node: Node) -> Node | None:
     if not isinstance(node.op, MatMul) or min(node.shape[-2:]) < LEAST_BLOCKED_SIDE:
         return None
     a, b = node.inputs
-    if (depth := a.shape[-1]) <= DEEPEST_PRODUCT:
+    # Views that did not merge join several axes into one, which a block would cut unevenly.
+    is_joined = any(isinstance(x.op, View) and isinstance(x.inputs[0].op, View) for x in (a, b))
+    if (depth := a.shape[-1]) <= DEEPEST_PRODUCT or is_joined:
         return None
     step = -(-depth // -(-depth // 1024))
     blocks = (slice(start, start + step) for start in range(0, depth, step))

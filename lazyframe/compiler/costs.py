@@ -64,7 +64,10 @@ def _aligned_rows(each: Pass, access: Load | Store) -> int:
 
 def terms_of_a_partial(product: Product | None) -> int:
     """Return how many terms make it worth keeping a tile's totals in memory."""
-    return 256 if product else 32
+    if product is None:
+        return 32
+    totals = volume([*product.other_rows, product.rows, product.columns])
+    return 256 if totals <= 1 << 14 else 512 if totals <= 1 << 16 else 2048
 
 
 def _most_rows(each: Pass, product: Product | None) -> int:

@@ -13,16 +13,20 @@ from lazyframe.kernel.index import Axis, Index, flat
 from lazyframe.kernel.loops import Pass, Store, is_shifted, volume
 
 LONGEST_UNROLLED = 4
+LEAST_PRODUCT_SIDE = 6  # of an axis that fills a register tile
 MOST_UNROLLED_EXPRS = 256
 CACHED_BYTES = 512 << 10  # half of a second-level cache
+DEEPEST_PANEL = 8192  # terms, beyond which even a narrow panel of columns leaves that cache
+ROWS_FOR_A_PANEL = 192  # that repay a copy of it
 
 
 class Product(NamedTuple):
-    """The axes of a fold that reuses two operands, each along an axis of the other."""
+    """The axes of a fold that reuses two operands, each along axes of the other."""
 
     rows: Axis
     columns: Axis
     right: Load  # varies along the columns and not the rows
+    other_rows: tuple[Axis, ...] = ()  # more like `rows`, as over the positions in an image
 
 
 def as_product(each: Pass) -> Product | None:
@@ -32,10 +36,19 @@ def as_product(each: Pass) -> Product | None:
     loads = [x for x in walk(each.folds) if isinstance(x, Load) and x.axes & each.reduced]
     store = each.stores[0].index
     inner_first = sorted(each.parallel, key=lambda axis: abs(store.stride(axis)))
-    for columns, rows in itertools.combinations(inner_first, 2):
-        right = next((x for x in loads if columns in x.axes and rows not in x.axes), None)
-        if right is not None and any(rows in x.axes and columns not in x.axes for x in loads):
-            return Product(rows, columns, right)
+
+    def side(own: Load, other: Load) -> list[Axis]:
+        axes = [axis for axis in inner_first if axis in own.axes and axis not in other.axes]
+        return sorted(axes, key=lambda axis: -min(axis.extent, LEAST_PRODUCT_SIDE))
+
+    for inner, outer in itertools.combinations(inner_first, 2):
+        right = next((x for x in loads if inner in x.axes and outer not in x.axes), None)
+        left = next((x for x in loads if outer in x.axes and inner not in x.axes), None)
+        if right is not None and left is not None:
+            if len(side(right, left)) > len(side(left, right)):
+                left, right = right, left
+            rows, *others = side(left, right)
+            return Product(rows, side(right, left)[0], right, tuple(others))
     return None
 
 
@@ -65,14 +78,24 @@ def _follow_memory(each: Pass) -> Pass:
 
 def _lead_product(each: Pass, product: Product) -> Pass:
     """Put first the axis along which tiles read the larger operand only once."""
-    rows, columns, depth = product.rows.extent, product.columns.extent, volume(each.reduced)
-    stack = [axis for axis in each.parallel if axis not in product[:2]]
+    all_rows = by_stride([*product.other_rows, product.rows], each.stores[0].index)
+    rows, columns, depth = volume(all_rows), product.columns.extent, volume(each.reduced)
+    stack = [axis for axis in each.parallel if axis not in (*all_rows, product.columns)]
     width = product.right.dtype.itemsize
-    if volume(stack) < 4 and depth >= 4 * max(rows, columns, 256) and rows * columns <= 1 << 16:
+    is_thin = depth >= 4 * max(rows, columns, 256) and rows * columns <= 1 << 16
+    if volume(stack) < 4 and (is_thin or depth > DEEPEST_PANEL):
         return _led_by(each, [*stack, *(axis for axis in each.axes if axis in each.reduced)])
     is_right_small = columns * depth * width <= CACHED_BYTES
-    if columns < 128 or (is_right_small and rows * volume(stack) >= max(columns, 128)):
-        return _led_by(each, [*stack, product.rows])
+    is_tall = rows * volume(stack) >= max(columns, 128)
+    if (is_right_small and is_tall) or columns < 128:
+        return _led_by(each, [*stack, *all_rows])
+    while volume(all_rows[1:]) >= ROWS_FOR_A_PANEL:
+        stack.append(all_rows.pop(0))
+    first, rest = all_rows[0], volume(all_rows[1:])
+    runs = range(-(-ROWS_FOR_A_PANEL // rest), first.extent) if rest > 1 else ()
+    if run := next((run for run in runs if first.extent % run == 0), None):
+        stack.append(Axis(first.extent // run))
+        each = refined(each, {first: [stack[-1], Axis(run)]})
     return _led_by(each, [*stack, product.columns])
 
 

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from lazyframe.compiler.blocking import block_deep_product, block_long_prefix
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INEXACT, INTEGER, REAL
-from lazyframe.graph import BUNDLE, Graph, Node, Rule, rewrite
+from lazyframe.graph import BUNDLE, Graph, Node, Nodes, Rule, rewrite, topological
 from lazyframe.kernel.index import Axis, NotAffine, flat
 from lazyframe.primitives.arithmetic import bitwise_and
 from lazyframe.primitives.base import Patch
 from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
 from lazyframe.primitives.loop import Loop
-from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.products import MatMul, factors_of, sum_of_products
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Blank, Identity, literal
 from lazyframe.primitives.views import (
     Update,
     View,
     broadcast_to,
+    framed,
     repeated_literal,
     reshape,
     view,
@@ -32,12 +34,15 @@ from lazyframe.shapes import Layout, contiguous
 from lazyframe.transforms import small_matrices
 from lazyframe.transforms.expansion import expanded
 
+STEPS_LOOKED_BACK = 8
+
 
 def simplify(graph: Graph) -> Graph:
     rules: tuple[Rule, ...] = (
         drop_empty,
         merge_views,
         skip_updates,
+        frame_updates,
         fold_constants,
         cheapen_arithmetic,
     )
@@ -51,7 +56,24 @@ def simplify(graph: Graph) -> Graph:
         return Loop(body)(*node.inputs)
 
     outputs = rewrite(expanded(graph, small_matrices.expand).outputs, [*rules, simplify_body])
+    if (narrowed := narrow_products(outputs)) != outputs:
+        outputs = rewrite(narrowed, [*rules, simplify_body])
     return Graph(graph.inputs, outputs, graph.overwrites)
+
+
+def narrow_products(outputs: Nodes) -> Nodes:
+    """Compute only the part of a product that its one reader, a view, takes."""
+    nodes = topological(outputs)
+    uses = Counter([*outputs, *(x for node in nodes for x in node.inputs)])
+    new: dict[Node, Node] = {}
+    for old in nodes:
+        node = new[old] = old.with_inputs(tuple([new[x] for x in old.inputs]))
+        match old:
+            case Node(View(), [Node(MatMul()) as x]) if uses[x] == 1 and old.size < x.size:
+                a, *b = factors_of(node)
+                if a.ndim > old.ndim:
+                    new[old] = broadcast_to(sum_of_products(a, b[0], [old.ndim]), old.shape)
+    return tuple(new[x] for x in outputs)
 
 
 def drop_empty(node: Node) -> Node | None:
@@ -97,6 +119,25 @@ def skip_updates(node: Node) -> Node | None:
         case Node(Update(layout), [x, Node(View(source), [y])]) if x is y and source == layout:
             return x  # `x[i] += y` ends by assigning the view to itself
     return None
+
+
+def frame_updates(node: Node) -> Node | None:
+    """Build a new array around a block, where writing it in place would take a second sweep."""
+    if not isinstance(node.op, Update):
+        return None
+    (x, value), layout = node.inputs, node.op.layout
+    result = framed(x, layout, value)
+    return result if result and (repeated_literal(x) or _reads_beside(value, x, layout)) else None
+
+
+def _reads_beside(value: Node, x: Node, layout: Layout) -> bool:
+    """Whether the last few elementwise steps of `value` read other elements of `x` than these."""
+    steps = {value}
+    for _ in range(STEPS_LOOKED_BACK):
+        if any(isinstance(y.op, View) and y.op.layout != layout for y in steps if x in y.inputs):
+            return True
+        steps = {y for step in steps if isinstance(step.op, Broadcasting) for y in step.inputs}
+    return False
 
 
 def fold_constants(node: Node) -> Node | None:

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from lazyframe.compiler.costs import Profile, bytes_of_a_row, profile, terms_of_a_partial
 from lazyframe.compiler.nests import (
+    LEAST_PRODUCT_SIDE,
     by_stride,
     coalesced,
     cuts,
@@ -98,9 +99,11 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
     each = of.each
     inner = each.axes[each.axes.index(axis) + 1 :]
     if of.product and axis is of.product.rows:
-        return min(PRODUCT_ROWS, max(12, -(-cut // 2)))
+        is_inner = not set(inner).isdisjoint(of.product.other_rows)
+        return LEAST_PRODUCT_SIDE if is_inner else min(PRODUCT_ROWS, max(12, -(-cut // 2)))
     if of.product and axis is of.product.columns:
-        return PRODUCT_COLUMN_BYTES // of.product.right.dtype.itemsize
+        is_deep = volume(each.reduced.intersection(inner)) * PRODUCT_COLUMN_BYTES > 3 << 18
+        return (PRODUCT_COLUMN_BYTES >> is_deep) // of.product.right.dtype.itemsize
     if axis in each.reduced and not each.reduced.issuperset(inner):
         return -(-terms_of_a_partial(of.product) // volume(each.reduced.intersection(inner)))
     is_across = any(
@@ -111,7 +114,7 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
 
 def _even_run(extent: int, wanted: int) -> int:
     """Return a length near `wanted` that suits vectors, and divides `extent` if one does."""
-    if wanted >= extent or wanted % PRODUCT_ROWS == 0:
+    if wanted >= extent or wanted % PRODUCT_ROWS == 0 or wanted == LEAST_PRODUCT_SIDE:
         return min(wanted, extent)
     step = min(64, 1 << (wanted.bit_length() - 1))
     most = wanted // step * step

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lazyframe.dtypes import as_dtype, promote
 from lazyframe.errors import ShapeError
+from lazyframe.primitives.products import sum_of_products
 from lazyframe.shapes import Layout
 from lazyframe.tensor.operands import as_tensor, deliver
-from lazyframe.tensor.storage import located, read, view_of
+from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["einsum"]
@@ -30,12 +31,11 @@ class _Factor(NamedTuple):
     tensor: Tensor
     labels: list[Label]
 
-    def arranged(self, *groups: Sequence[Label]) -> Tensor:
-        """Return the tensor with an axis for each group of labels. One that it lacks has size 1."""
+    def arranged(self, labels: Sequence[Label]) -> Tensor:
+        """Return the tensor with an axis for each label. One that it lacks has size 1."""
         sizes = dict(zip(self.labels, self.tensor.shape, strict=True))
-        order = [self.labels.index(x) for group in groups for x in group if x in sizes]
-        shape = [math.prod(sizes.get(x, 1) for x in group) for group in groups]
-        return self.tensor.transpose(order).reshape(shape)
+        order = [self.labels.index(x) for x in labels if x in sizes]
+        return self.tensor.transpose(order).reshape([sizes.get(x, 1) for x in labels])
 
     def summed(self, needed: set[Label]) -> _Factor:
         axes = [i for i, x in enumerate(self.labels) if x not in needed]
@@ -67,8 +67,8 @@ def einsum(
             key=lambda pair: _cost(factors[pair[0]], factors[pair[1]], sizes),
         )
         b, a = factors.pop(j), factors.pop(i)
-        factors.append(_product(a, b, set(output).union(*(x.labels for x in factors)), sizes))
-    result = factors[0].summed(set(output)).arranged(*([x] for x in output))
+        factors.append(_product(a, b, set(output).union(*(x.labels for x in factors))))
+    result = factors[0].summed(set(output)).arranged(output)
     return result if out is None and output else deliver(read(result), out)
 
 
@@ -134,16 +134,12 @@ def _cost(a: _Factor, b: _Factor, sizes: dict[Label, int]) -> tuple[bool, int]:
     return labels.isdisjoint(b.labels), math.prod(sizes[x] for x in labels.union(b.labels))
 
 
-def _product(a: _Factor, b: _Factor, needed: set[Label], sizes: dict[Label, int]) -> _Factor:
+def _product(a: _Factor, b: _Factor, needed: set[Label]) -> _Factor:
     a, b = a.summed(needed.union(b.labels)), b.summed(needed.union(a.labels))
     stack = [x for x in a.labels if x in b.labels and x in needed]
     inner = [x for x in a.labels if x in b.labels and x not in needed]
     rows = [x for x in a.labels if x not in b.labels]
     columns = [x for x in b.labels if x not in a.labels]
     labels = stack + rows + columns
-    if not inner or (not rows + columns and a.tensor.itemsize > 2):
-        each = [[x] for x in labels + inner]
-        return _Factor(a.arranged(*each) * b.arranged(*each), labels + inner).summed(needed)
-    each = [[x] for x in stack]
-    product = a.arranged(*each, rows, inner) @ b.arranged(*each, inner, columns)
-    return _Factor(product.reshape([sizes[x] for x in labels]), labels)
+    x, y = (read(factor.arranged(labels + inner)) for factor in (a, b))
+    return _Factor(wrap(sum_of_products(x, y, range(len(labels), x.ndim))), labels)

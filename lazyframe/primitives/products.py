@@ -1,7 +1,8 @@
-"""The matrix product."""
+"""The matrix product, and other sums of products in terms of it."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import fold
-from lazyframe.kernel.index import Index, ravel
+from lazyframe.kernel.index import Axis, Index, NotAffine, flat, ravel
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import add, cast, multiply
-from lazyframe.primitives.reductions import SUM
-from lazyframe.primitives.views import permute, reshape
-from lazyframe.shapes import broadcast_shapes, contiguous
+from lazyframe.primitives.reductions import SUM, total
+from lazyframe.primitives.views import View, broadcast_to, permute, reshape, view
+from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 WIDEST_NATIVE_COMPLEX = 4  # with all three sides longer, a complex product is left to BLAS
 
@@ -98,3 +99,60 @@ def matmul(a: Node, b: Node) -> Node:
         rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         return reshape(_MATMUL(rows, b), (*a.shape[:-1], b.shape[1]))
     return _MATMUL(a, b)
+
+
+def sum_of_products(a: Node, b: Node, axes: Sequence[int]) -> Node:
+    """Return `a * b` summed over some axes, for nodes of one rank, as a product of matrices."""
+    shape = broadcast_shapes(a.shape, b.shape)
+    kept = [i for i in range(a.ndim) if i not in axes]
+    rows = [i for i in kept if a.shape[i] != 1 == b.shape[i]]
+    columns = [i for i in kept if b.shape[i] != 1 == a.shape[i]]
+    if not axes or not (rows or columns or a.dtype in HALF):
+        return total(multiply(a, b), axes)
+    stack = [i for i in kept if i not in rows + columns]
+
+    def matrices(x: Node, *sides: Sequence[int]) -> Node:
+        x = broadcast_to(x, tuple(shape[i] if i in axes else n for i, n in enumerate(x.shape)))
+        groups = [*([i] for i in stack), *sides]
+        order = [i for group in groups for i in group]
+        return reshape(permute(x, order), tuple(math.prod(shape[i] for i in g) for g in groups))
+
+    order = stack + rows + columns
+    product = matmul(matrices(a, rows, axes), matrices(b, axes, columns))
+    return permute(reshape(product, tuple(shape[i] for i in order)), [*map(order.index, kept)])
+
+
+def factors_of(x: Node) -> list[Node]:
+    """Return nodes whose product, summed over any axis that they have past `x`'s, is `x`."""
+    axes = [Axis(size) for size in x.shape]
+    source, at = _under_views(x, flat([axis for axis in axes if axis.extent > 1]))
+    places = [(source, at)]
+    with contextlib.suppress(NotAffine):
+        if source.op is multiply:
+            places = [_stretched(y, source.shape, at) for y in source.inputs]
+        elif type(source.op) is MatMul and source.inputs[0].size:
+            *stack, row, column = at.unravelled(source.shape)
+            inner = Axis(source.inputs[0].shape[-1])
+            pairs = zip(source.inputs, ([row, inner.index], [inner.index, column]), strict=True)
+            places = [
+                _stretched(y, whole := source.shape[:-2] + y.shape[-2:], ravel(stack + own, whole))
+                for y, own in pairs
+            ]
+            axes.append(inner)
+    factors = []
+    for y, at in places:
+        sizes = [axis.extent if at.stride(axis) else 1 for axis in axes]
+        sizes[x.ndim :] = (axis.extent for axis in axes[x.ndim :])
+        factors.append(view(y, Layout(tuple(sizes), tuple(map(at.stride, axes)), at.offset)))
+    return factors
+
+
+def _stretched(x: Node, shape: Shape, at: Index) -> tuple[Node, Index]:
+    return _under_views(x, at.through(contiguous(x.shape).broadcast(shape)))
+
+
+def _under_views(x: Node, at: Index) -> tuple[Node, Index]:
+    with contextlib.suppress(NotAffine):
+        while isinstance(op := x.op, View):
+            x, at = x.inputs[0], at.through(op.layout)
+    return x, at

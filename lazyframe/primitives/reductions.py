@@ -26,18 +26,15 @@ from lazyframe.primitives.arithmetic import (
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Elementwise, Term, add, cast, equal, multiply
-from lazyframe.primitives.sources import Iota, literal
+from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.trees import tree_running, tree_total
 from lazyframe.primitives.views import (
-    Update,
     broadcast_to,
     permute,
     reshape,
     slice_axis,
-    view,
-    zeros,
 )
-from lazyframe.shapes import Layout, Shape, contiguous
+from lazyframe.shapes import Shape, contiguous
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -222,27 +219,3 @@ def unbroadcast(x: Node, shape: Shape) -> Node:
         return x
     padded = (1,) * (x.ndim - len(shape)) + shape
     return reshape(total(x, [i for i, n in enumerate(padded) if n != x.shape[i]]), shape)
-
-
-def unview(x: Node, layout: Layout, shape: Shape) -> Node:
-    """Return an array of `shape` in which each element is the sum of those of `x` that view it."""
-    if not x.size:
-        return zeros(shape, x.dtype)
-    repeated = [i for i, (size, stride) in enumerate(layout.axes()) if size > 1 and not stride]
-    x, layout = total(x, repeated), layout.permuted([i for i in range(x.ndim) if i not in repeated])
-    if not layout.is_injective:  # overlapping windows: add up the shortest axis, place by place
-        axis = min((i for i, n in enumerate(x.shape) if n > 1), key=x.shape.__getitem__)
-        result = literal(0, x.dtype)
-        for part in (slice(i, i + 1) for i in range(x.shape[axis])):
-            result = add(
-                result, unview(slice_axis(x, axis, part), layout.sliced(axis, part), shape)
-            )
-        return result
-    if x.size < math.prod(shape):
-        return Update(layout)(zeros(shape, x.dtype), x)
-    # The layout is a permutation, so sorting its strides undoes it.
-    inverse = contiguous(x.shape)
-    for axis, stride in enumerate(layout.strides):
-        inverse = inverse.sliced(axis, slice(None, None, -1 if stride < 0 else 1))
-    order = sorted(range(x.ndim), key=lambda axis: -abs(layout.strides[axis]))
-    return reshape(view(x, inverse.permuted(order)), shape)

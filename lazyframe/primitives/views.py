@@ -23,6 +23,8 @@ from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 if TYPE_CHECKING:
     from lazyframe.primitives.batching import Batch
 
+LEAST_FRAMED = 1 << 15  # elements
+
 
 def strided(array: Array, layout: Layout) -> Array:
     """Return a NumPy view of a C-ordered array."""
@@ -67,7 +69,7 @@ class View(Pointwise):
         return tangents[0] and self(tangents[0])
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
-        from lazyframe.primitives.reductions import unview  # its sums are built on views
+        from lazyframe.primitives.unviewing import unview  # its sums are built on views
 
         return (unview(cotangent, self.layout, inputs[0].shape),)
 
@@ -217,3 +219,28 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
     starts = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
     return Concatenate(axis, tuple(starts))(*parts) if len(parts) > 1 else parts[0]
+
+
+def framed(x: Node, layout: Layout, value: Node) -> Node | None:
+    """Return an `Update` as a concatenation, if it writes a block that is most of a large array.
+
+    That fuses, where the update would first fill or copy the whole array.
+    """
+    if x.size < LEAST_FRAMED or 4 * layout.size < 3 * x.size:
+        return None
+    block = layout.coalesced()
+    spans = list(itertools.pairwise((x.size, *block.strides)))
+    if block.strides[-1] != 1 or any(inner <= 0 or outer % inner for outer, inner in spans):
+        return None
+    whole = contiguous(tuple(outer // inner for outer, inner in spans))
+    starts = [layout.offset % outer // inner for outer, inner in spans]
+    if any(at + n > most for at, n, most in zip(starts, block.shape, whole.shape, strict=True)):
+        return None
+    sides = []
+    for axis, (start, size) in enumerate(zip(starts, block.shape, strict=True)):
+        sides.append([whole.sliced(axis, cut) for cut in (slice(start), slice(start + size, None))])
+        whole = whole.sliced(axis, slice(start, start + size))
+    result = reshape(broadcast_to(value, layout.shape), block.shape)
+    for axis, (before, after) in reversed(list(enumerate(sides))):
+        result = concatenate([view(x, before), result, view(x, after)], axis)
+    return reshape(result, x.shape)

@@ -13,6 +13,7 @@ from lazyframe.backends.cpu.vectors import Vectors, add_dot_pairs
 from lazyframe.dtypes import INT16
 from lazyframe.kernel.expr import Apply, Const, Fold, const, fma
 from lazyframe.kernel.index import Axis
+from lazyframe.kernel.loops import volume
 from lazyframe.primitives.reductions import SUM
 
 
@@ -139,8 +140,8 @@ class Loops:
     def _fold(self, depth: int, width: int, so_far: list[str] | None) -> list[str]:
         """Return the totals over the loops from `depth` inwards, joined to those `so_far`.
 
-        Each loop, and each block of a long one, starts a new part, so that errors grow as they do
-        in pairwise summation. A running total has no such freedom.
+        Each loop but a short one, and each block of a long one, starts a new part, so that errors
+        grow as they do in pairwise summation. A running total has no such freedom.
         """
         axis = self.plan.loops[depth]
         for piece in self._pieces(axis):
@@ -151,7 +152,8 @@ class Loops:
                     return self._step(totals, wide)
                 return self._fold(depth + 1, wide, totals)
 
-            if so_far and self.is_running:
+            is_short = volume(self.plan.loops[depth:]) <= self.plan.block // 4
+            if so_far and (self.is_running or (is_short and wide == width)):
                 so_far = self._loop(piece, body, self._types(wide), so_far)
                 continue
             part = self._in_blocks(piece, body, wide)

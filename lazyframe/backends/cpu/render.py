@@ -50,6 +50,8 @@ class _Writer:
         for number, buffer in enumerate(kernel.scratch):
             buffer.size = max(member.kernel.scratch[number].size for member in family.members)
         self.plans, scratch = schedule(kernel, code.target, is_sized=not family.variable)
+        copies = ((x.each.loads[0], x.staged) for x in self.plans if x.staged is not None)
+        self.staged = {(new.buffer, new.index): old.index for new, old in copies}
         lasting = [x for plan in self.plans if plan.is_lasting for x in plan.each.writes]
         used = ([*lasting, *plan.each.reads, *plan.each.writes] for plan in self.plans)
         offsets, self.scratch_bytes = pack([x for x in each if x in scratch] for each in used)
@@ -64,7 +66,7 @@ class _Writer:
     def pointer(self, buffer: Buffer, index: Index) -> tuple[str, int]:
         if buffer in self.scratch:
             return self.scratch[buffer], 0
-        number = self.outline.pointer_of[buffer, index]
+        number = self.outline.pointer_of[buffer, self.staged.get((buffer, index), index)]
         return self.arguments[number], self.outline.pointers[number][1]
 
     def write(self) -> None:

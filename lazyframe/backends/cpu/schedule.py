@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyframe.backends.cpu.targets import Target
-from lazyframe.compiler.nests import as_product
+from lazyframe.compiler.nests import as_product, by_stride, coalesced
 from lazyframe.kernel.expr import Buffer, Expr, Load, Position, instructions, load
 from lazyframe.kernel.index import Axis, combine
 from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, volume
@@ -43,6 +43,7 @@ class Schedule:
     copies: int = 1
     block: int = 16  # terms that a sum adds one by one, before it starts a new part
     prefetches: list[Prefetch] = field(default_factory=list)
+    staged: Load | None = None  # the kernel's load that it copies, over loops of its own
     is_lasting: bool = False  # it fills scratch that serves all the runs of the kernel's rows
 
 
@@ -57,10 +58,10 @@ def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Sched
         chosen = scheduler.choose(each)
         for old in each.loads:
             if chosen.lanes and scheduler.is_worth_staging(old, chosen.loops, chosen.lanes):
-                staging, new = _stage(old, chosen.loops, chosen.lanes)
+                staging, new = _stage(old, chosen.loops, chosen.lanes, set(kernel.rows))
                 scratch += staging.writes
                 schedules.append(scheduler.choose(staging))
-                schedules[-1].is_lasting = scheduler.is_lasting(old)
+                schedules[-1].staged, schedules[-1].is_lasting = old, scheduler.is_lasting(old)
                 chosen.each = _with_load(chosen.each, old, new)
         schedules.append(chosen)
     _add_prefetches(kernel, schedules)
@@ -233,12 +234,15 @@ def _loop_order(each: Pass, lanes: Axis | None) -> list[Axis]:
     if product := as_product(each):  # a panel of one operand stays near while the other passes
         pair = sorted(product[:2], key=lambda axis: axis is not lanes)
         outer = [axis for axis in outer if axis not in pair] + pair
-        inner.sort(key=lambda axis: axis.extent)
+        inner = by_stride(inner, product.right.index)
     return outer + sorted(inner, key=lambda axis: axis is lanes)
 
 
-def _stage(old: Load, loops: list[Axis], lanes: Axis) -> tuple[Pass, Expr]:
-    """Return a pass that copies what a load reads, with `lanes` contiguous, and the new load."""
+def _stage(old: Load, loops: list[Axis], lanes: Axis, cut: set[Axis]) -> tuple[Pass, Expr]:
+    """Return a pass that copies what a load reads, with `lanes` contiguous, and the new load.
+
+    The loops that are `cut` may be short in the last tile.
+    """
     axes = [axis for axis in loops if axis in old.axes and axis is not lanes]
     line = 64 // old.dtype.itemsize
     lines = -(-lanes.extent // line)
@@ -249,7 +253,8 @@ def _stage(old: Load, loops: list[Axis], lanes: Axis) -> tuple[Pass, Expr]:
         size *= axis.extent
     buffer, index = Buffer(old.dtype, size), combine(parts)
     order = (*axes, lanes) if old.index.stride(lanes) == 1 else (lanes, *axes)
-    return Pass(order, (Store(buffer, index, old),)), load(buffer, index)
+    staging = Pass(order, (Store(buffer, index, old),))
+    return coalesced(staging) if cut.isdisjoint(axes) else staging, load(buffer, index)
 
 
 def _with_load(each: Pass, old: Expr, new: Expr) -> Pass:

@@ -1,0 +1,48 @@
+"""Gradients through views whose elements overlap, which are sums over windows again."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lazyframe as lf
+from lazyframe.lib.stride_tricks import as_strided, sliding_window_view
+
+AXES = st.lists(st.tuples(st.integers(1, 5), st.integers(-7, 7)), min_size=1, max_size=4)
+USES = {
+    "alone": lambda windows, w: windows,
+    "summed": lambda windows, w: windows.sum(-1),
+    "weighted": lambda windows, w: (windows * w[:, 0]).sum(-1),
+    "product": lambda windows, w: windows @ w,
+    "einsum": lambda windows, w: lf.einsum("...k,kc->c...", windows, w),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+@given(AXES, st.booleans(), st.integers(0, 99))
+def test_the_gradient_through_any_strides_is_the_adjoint(use, axes, is_compiled, seed):
+    shape, strides = zip(*axes, strict=True)
+    start = sum((1 - size) * stride for size, stride in axes if stride < 0)
+    size = sum((n - 1) * abs(stride) for n, stride in axes) + 2
+    rng = np.random.default_rng(seed)
+    w = rng.integers(-4, 5, (shape[-1], 3)).astype(float)
+
+    def linear(x):
+        return use(as_strided(x[start:], shape, [8 * stride for stride in strides]), w)
+
+    columns = np.array([linear(lf.asarray(unit)) for unit in np.eye(size)])
+    weights = rng.integers(-4, 5, columns.shape[1:]).astype(float)
+    slope = lf.grad(lambda x: lf.sum(linear(x) * weights))
+    found = (lf.compile(slope) if is_compiled else slope)(lf.zeros(size))
+    np.testing.assert_array_equal(found, (columns * weights).reshape(size, -1).sum(1))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_convolution_s_gradient_holds_no_array_of_patches(stride):
+    def loss(x, w):
+        patches = sliding_window_view(x, (5, 5), (2, 3))[:, :, ::stride, ::stride]
+        return lf.sum(lf.einsum("nchwij,ocij->nohw", patches, w) ** 2)
+
+    x, w = lf.ones((2, 8, 60, 60)), lf.ones((8, 8, 5, 5))
+    nodes = lf.capture(lf.grad(loss, (0, 1)), x, w).nodes
+    assert max(node.size for node in nodes if node.op.name != "view") < 2 * x.size
