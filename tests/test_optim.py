@@ -1,8 +1,9 @@
-"""Fused SGD follows its formula, and a call that is refused changes nothing."""
+"""The optimizers follow their formulas and PyTorch, and a refused call changes nothing."""
 
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -117,3 +118,164 @@ def test_training_resumes_from_saved_state(wrap):
     other_sgd.load_state_dict(saved)
     other_step(), other_step()
     assert_allclose(other.weight, model.weight, rtol=1e-5)
+
+
+OPTIMIZERS = [
+    ("SGD", {"lr": 0.01, "momentum": 0.9, "dampening": 0.1, "weight_decay": 0.1}),
+    ("SGD", {"lr": 0.01, "momentum": 0.5, "nesterov": True}),
+    ("Adam", {}),
+    ("Adam", {"lr": 0.03, "weight_decay": 0.1, "betas": (0.0, 0.5), "maximize": True}),
+    ("AdamW", {}),
+    ("AdamW", {"lr": 0.03, "betas": (0.8, 0.9), "eps": 0.1, "weight_decay": 0.5, "amsgrad": True}),
+]
+
+
+def pair(name, settings, dtype=np.float64):
+    """Return one of our optimizers and PyTorch's, on equal parameters."""
+    starts = [np.random.default_rng(0).normal(size=s).astype(dtype) for s in [(), (0,), (3, 17)]]
+    ours = getattr(optim, f"Fused{name}")([lf.asarray(x) for x in starts], **settings)
+    return ours, getattr(torch.optim, name)([torch.tensor(x) for x in starts], **settings)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 2e-5)])
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS)
+def test_100_clipped_steps_agree_with_pytorch(name, settings, dtype, tolerance, mode):
+    (ours, theirs), rng = pair(name, settings, dtype), np.random.default_rng(1)
+    params = theirs.param_groups[0]["params"]
+
+    @mode
+    def step(noise):
+        grads = [(p + n) * 8 for p, n in zip(ours.params, noise, strict=True)]
+        norm = optim.clip_grad_norm_(grads, 72)
+        ours.step(grads, grad_scale=8)
+        return norm
+
+    for _ in range(100):
+        noise = [rng.normal(size=p.shape).astype(dtype) for p in params]
+        for p, n in zip(params, noise, strict=True):
+            p.grad = (p + torch.tensor(n)) * 8
+        assert_allclose(step(noise), torch.nn.utils.clip_grad_norm_(params, 72), tolerance)
+        for p in params:
+            p.grad /= 8
+        theirs.step()
+    for got, want in zip(ours.params, params, strict=True):
+        assert_allclose(got, want, 0, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3.5, "inf"])
+@pytest.mark.parametrize("most", [0.5, 100])
+def test_clipping_agrees_with_pytorch(order, most):
+    grads, params = {"a": lf.asarray([3.0, -4]), "b": lf.eye(2)}, [torch.zeros(2), torch.eye(2)]
+    for param, grad in zip(params, grads.values(), strict=True):
+        param.grad = torch.tensor(grad.tolist())
+    want = torch.nn.utils.clip_grad_norm_(params, most, order)
+    assert_allclose(optim.clip_grad_norm_(grads, most, order), want, 1e-6)
+    optim.clip_grad_value_(grads, 3.5), torch.nn.utils.clip_grad_value_(params, 3.5)
+    assert_allclose(grads["a"], params[0].grad, 1e-6)
+
+
+def test_a_norm_that_half_precision_cannot_hold_still_clips():
+    grads = [lf.full(100, 6e4, lf.float16)]
+    assert optim.clip_grad_norm_(grads, 10) == 6e5 and grads[0].tolist() == [1] * 100
+    with pytest.raises(RuntimeError, match="finite"):
+        optim.clip_grad_norm_([*grads, lf.asarray(lf.inf)], 1, error_if_nonfinite=True)
+    assert grads[0].tolist() == [1] * 100
+
+
+SCHEDULES = [
+    lambda m, o: m.StepLR(o, 3, 0.5),
+    lambda m, o: m.MultiStepLR(o, [2, 2, 7]),
+    lambda m, o: m.ExponentialLR(o, 0.9),
+    lambda m, o: m.LambdaLR(o, lambda step: 1 / (1 + step)),
+    lambda m, o: m.SequentialLR(
+        o, [m.LinearLR(o, 0.1, 1, 3), m.CosineAnnealingLR(o, 5, 0.01)], [4]
+    ),
+]
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+@pytest.mark.parametrize("make", SCHEDULES)
+def test_a_schedule_agrees_with_pytorch_and_compiles_once(make, name, is_inside):
+    ours, theirs = pair(name, {"lr": 0.1})
+    schedule, reference = make(optim.lr_scheduler, ours), make(torch.optim.lr_scheduler, theirs)
+    params = theirs.param_groups[0]["params"]
+
+    @lf.compile
+    def step():
+        ours.step([p.copy() for p in ours.params])
+        if is_inside:
+            schedule.step()
+
+    for _ in range(12):
+        step()
+        if not is_inside:
+            schedule.step()
+        for param in params:
+            param.grad = param.clone()
+        theirs.step(), reference.step()
+        assert_allclose(schedule.get_last_lr(), reference.get_last_lr(), 1e-12)
+    assert_allclose(ours.params[2], params[2], 1e-10)
+    assert step.cache_info().misses == 1
+
+
+def test_a_schedule_that_was_replaced_says_so_and_a_lambda_may_branch():
+    sgd = optim.FusedSGD([lf.ones(1)], 1.0)
+    old = optim.lr_scheduler.ExponentialLR(sgd, 0.5)
+    optim.lr_scheduler.LambdaLR(sgd, lambda step: [1, 0.25][step]).step()
+    with pytest.raises(RuntimeError, match="SequentialLR"):
+        old.step()
+    assert sgd.lr == 0.25
+
+
+@pytest.mark.parametrize("dtype", [lf.float16, lf.bfloat16])
+@pytest.mark.parametrize("make", [optim.FusedSGD, optim.FusedAdamW])
+def test_half_precision_learns_with_a_scale_that_starts_too_high(make, dtype, mode):
+    lf.random.seed(0)
+    model = nn.Sequential(nn.Linear(4, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 2)).to(dtype)
+    x = lf.random.randn(64, 4).astype(dtype)
+    optimizer, scaler = make(model, 0.1), optim.GradScaler(init_scale=2.0**22)
+
+    @mode
+    def step():
+        def loss(model):
+            value = nn.functional.cross_entropy(model(x), (x[:, 0] > 0).astype(int))
+            return scaler.scale(value), value
+
+        grads, value = lf.grad(loss, has_aux=True)(model)
+        return value, scaler.step(optimizer, grads)
+
+    losses, taken = zip(*(step() for _ in range(60)), strict=True)
+    assert losses[-1] < losses[0] / 3 and {p.dtype for p in model.parameters()} == {np.dtype(dtype)}
+    assert bool(taken[0]) == (dtype == lf.bfloat16)
+
+
+def test_the_scale_halves_on_overflow_and_doubles_after_good_steps(mode):
+    adamw, scaler = optim.FusedAdamW([lf.ones(1)]), optim.GradScaler(None, 8.0, growth_interval=2)
+    step, scales = mode(lambda grad: scaler.step(adamw, [grad])), []
+    for grad in [1, lf.inf, 1, 1, lf.nan]:
+        step(lf.full(1, float(grad)))
+        scales.append(scaler.get_scale())
+    assert scales == [8, 4, 4, 8, 4] and adamw.steps == 3 and lf.isfinite(adamw.params[0])
+
+
+def test_adam_keeps_the_moments_of_tiny_half_precision_gradients():
+    param = lf.zeros(1, lf.float16)
+    optim.FusedAdam([param], 1.0).step([lf.full(1, 1e-5, lf.float16)])
+    assert_allclose(param, -1, 2e-3)
+
+
+def test_adamw_refuses_what_does_not_fit_and_changes_nothing():
+    for settings in ({"lr": -1}, {"eps": lf.nan}, {"betas": (0.9, 1)}):
+        with pytest.raises(ValueError, match=next(iter(settings))):
+            optim.FusedAdamW([lf.ones(2)], **settings)
+    with pytest.raises(TypeError, match="groups"):
+        optim.FusedAdamW([{"params": [lf.ones(2)], "lr": 0.1}])
+    adamw = optim.FusedAdamW([lf.ones(2)])
+    with pytest.raises(ValueError, match="zero"):
+        adamw.step([lf.ones(2)], lf.zeros(1))
+    with pytest.raises(ValueError, match="exp_avgs"):
+        adamw.load_state_dict(optim.FusedAdamW([lf.ones(3)], lr=5).state_dict())
+    with pytest.raises(ValueError, match="lacks"):
+        adamw.load_state_dict(optim.FusedSGD([lf.ones(2)]).state_dict())
+    assert (adamw.params[0].tolist(), adamw.steps, adamw.lr) == ([1, 1], 0, 1e-3)
