@@ -73,8 +73,21 @@ if _TYPE_CHECKING:  # type checkers follow the imports
     from lazyframe import nn as nn
     from lazyframe import special as special
     from lazyframe.exporting import export as export
+    from lazyframe.io import load as load
+    from lazyframe.io import save as save
 else:
-    __all__ = ["export", "fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
+    __all__ = [
+        "load",
+        "save",
+        "export",
+        "fft",
+        "lib",
+        "linalg",
+        "nn",
+        "random",
+        "special",
+        "tree",
+    ] + [
         name
         for name, value in globals().items()
         if not name.startswith("_") and not isinstance(value, _ModuleType)
@@ -86,8 +99,10 @@ def __getattr__(name: str) -> _Any:
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "export":
         return _importlib.import_module(f"{__name__}.exporting").export
+    if name in ("load", "save"):
+        return getattr(_importlib.import_module(f"{__name__}.io"), name)
     return _borrow(_numpy, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "export", "fft", "linalg", "nn", "special"})
+    return sorted({*globals(), "export", "fft", "linalg", "load", "nn", "save", "special"})

@@ -21,7 +21,7 @@ LAYERS = [
     {"runtime"},
     {"tensor", "functions", "linalg", "fft", "special", "lib"},
     {"tracing", "random"},
-    {"nn"},
+    {"nn", "io"},
     {"exporting", "distributed"},
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names}

@@ -160,5 +160,6 @@ def test_each_function_that_numpy_has_too_has_a_row(path):
     public = {path + name for name in names if not inspect.ismodule(getattr(ours, name))}
     no_functions = {"e", "inf", "nan", "pi", "newaxis", "ufunc", "linalg.LinAlgError"}
     covered = {name for names, _ in ROWS + UNCOMPILED_ROWS for name in names.split()}
+    covered |= {"save", "load"}  # by test_io.py
     assert public
     assert public - no_functions - covered == set()
