@@ -68,7 +68,7 @@ def is_close(got, want):
     return np.linalg.norm(np.ravel(got - want)) <= tolerance * np.linalg.norm(np.ravel(want))
 
 
-def race(workers, suite, workload):
+def race(workers, suite, workload, reference="jax"):
     """Return the seconds of a warm call and of the first, for each library that is right."""
     prepared = {}
     for name, worker in workers.items():
@@ -79,7 +79,7 @@ def race(workers, suite, workload):
             prepared[name] = answer.result()
     turns = {}
     for name, (_, values) in prepared.items():
-        if all(is_close(*pair) for pair in zip(values, prepared["jax"][1], strict=True)):
+        if all(is_close(*pair) for pair in zip(values, prepared[reference][1], strict=True)):
             turns[name] = []
         else:
             print(f"  {name} gives other values")
