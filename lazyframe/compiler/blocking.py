@@ -32,7 +32,7 @@ def block_deep_product(node: Node) -> Node | None:
     return functools.reduce(add, parts)
 
 
-def block_long_prefix(node: Node) -> Node | None:
+def block_long_prefix(node: Node, enough_rows: int = 8) -> Node | None:
     """Find the running totals of a few long rows block by block, and then join the blocks.
 
     A block starts from exactly the last result of the one before, so sums of positive terms
@@ -42,7 +42,7 @@ def block_long_prefix(node: Node) -> Node | None:
         return None
     length, rows = node.shape[op.axis], math.prod(node.shape[: op.axis])
     count = length // PREFIX_BLOCK
-    if count < LEAST_PREFIX_BLOCKS or rows >= 8 or rows * length < node.size:
+    if count < LEAST_PREFIX_BLOCKS or rows >= enough_rows or rows * length < node.size:
         return None
     x, along = reshape(node.inputs[0], (rows, length)), Accumulate(op.kind, 1)
     head = reshape(slice_axis(x, 1, slice(count * PREFIX_BLOCK)), (rows, count, PREFIX_BLOCK))

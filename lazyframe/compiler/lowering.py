@@ -19,7 +19,7 @@ from lazyframe.kernel.loops import Pass, Program, Repeat, Store, is_shifted, vol
 from lazyframe.primitives.base import Patch, Pointwise, Primitive
 from lazyframe.primitives.elementwise import Broadcasting
 from lazyframe.primitives.indexing import Gather
-from lazyframe.primitives.loop import Loop
+from lazyframe.primitives.loop import Loop, known_turns
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import Concatenate, View
@@ -119,7 +119,10 @@ class _Lowering:
         first, rest = loop.inputs[: len(body.results)], loop.inputs[len(body.results) :]
         carried = (picked.get(i) or values.allocate(x.dtype, x.size) for i, x in enumerate(first))
         fixed, arena = tuple(map(self.buffer, rest)), Buffer(UINT8, body.arena_bytes)
-        return Repeat((), (), body=body, carried=tuple(carried), fixed=fixed, arena=arena)
+        count = known_turns(loop)
+        return Repeat(
+            (), (), body=body, carried=tuple(carried), fixed=fixed, arena=arena, count=count
+        )
 
     def build(self, node: Node) -> list[Pass]:
         """Return a node's passes, which write different parts of its buffer."""

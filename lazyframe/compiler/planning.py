@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from lazyframe.compiler.costs import profile
 from lazyframe.compiler.fusion import Group, fuse
@@ -16,22 +17,29 @@ from lazyframe.compiler.placement import place
 from lazyframe.compiler.scalars import scalarised
 from lazyframe.compiler.tiling import tile
 from lazyframe.graph import Graph
+from lazyframe.kernel.expr import Buffer
 from lazyframe.kernel.loops import Kernel, Pass, Program, Repeat
 
 TURNS_OF_A_CALL = 256
 LONGEST_TURN = 1000  # nanoseconds
 
 
-def plan(graph: Graph, is_body: bool = False) -> Program:
-    """Return the program for a simplified graph of native primitives, which has no constants."""
-    lowered = lower(graph, functools.partial(plan, is_body=True))
+Tiler: TypeAlias = Callable[[Sequence[Group], Lowered], Iterator[Kernel]]
+
+
+def plan(graph: Graph, is_body: bool = False, tiler: Tiler | None = None) -> Program:
+    """Return the program for a simplified graph of native primitives, which has no constants.
+
+    A back end may give a `tiler` of its own, to make the kernels of the groups.
+    """
+    lowered = lower(graph, functools.partial(plan, is_body=True, tiler=tiler))
     if is_body:  # elsewhere, a few kernels that are called many times compile sooner
         lowered = scalarised(lowered)
     wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
     wishes |= lowered.initial
     passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
     groups = fuse(passes, lowered, wishes)
-    kernels = _kernels(_without_dead_stores(groups, lowered), lowered)
+    kernels = (tiler or _kernels)(_without_dead_stores(groups, lowered), lowered)
     program = place(graph, lowered, list(kernels), is_body)
     match program.steps:
         case [[kernel]] if (
@@ -60,9 +68,15 @@ def _without_dead_stores(groups: Sequence[Group], lowered: Lowered) -> list[Grou
     return [group for group in groups if group.profiles]
 
 
-def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
+def count_users(groups: Sequence[Group], lowered: Lowered) -> Counter[Buffer]:
+    """Return how many groups use each buffer, and one more for each use from outside."""
     users = Counter(x for group in groups for x in {b for of in group.profiles for b in of.traffic})
     users.update([*lowered.outputs, *lowered.initial, *lowered.initial.values()])
+    return users
+
+
+def _kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
+    users = count_users(groups, lowered)
     private = {buffer for buffer, count in users.items() if count == 1}
     done = 0
     while done < len(groups):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,11 @@ from lazyframe.transforms.expansion import expanded
 STEPS_LOOKED_BACK = 8
 
 
-def simplify(graph: Graph) -> Graph:
+BLOCKING = (block_deep_product, block_long_prefix)
+
+
+def simplify(graph: Graph, own_rules: Sequence[Rule] = BLOCKING) -> Graph:
+    """Return the graph on native and host primitives. A back end adds rules of its own."""
     rules: tuple[Rule, ...] = (
         drop_empty,
         merge_views,
@@ -46,13 +51,13 @@ def simplify(graph: Graph) -> Graph:
         fold_constants,
         cheapen_arithmetic,
     )
-    rules += (block_deep_product, block_long_prefix)
+    rules += tuple(own_rules)
     simple: set[Graph] = set()
 
     def simplify_body(node: Node) -> Node | None:
         if not isinstance(node.op, Loop) or node.op.body in simple:
             return None
-        simple.add(body := simplify(node.op.body))
+        simple.add(body := simplify(node.op.body, own_rules))
         return Loop(body)(*node.inputs)
 
     outputs = rewrite(expanded(graph, small_matrices.expand).outputs, [*rules, simplify_body])

@@ -31,12 +31,20 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
 
     No other group needs the `private` buffers.
     """
+    wanted = _rows_of_a_tile(profiles, rows, sum(x.cost for x in profiles))
+    kernel, joins = cut_rows(profiles, rows, private, wanted)
+    return [kernel, *(each for join in joins for each in tile_alone(normalised(join)))]
+
+
+def cut_rows(
+    profiles: Sequence[Profile], rows: int, private: Container[Buffer], wanted: int
+) -> tuple[Kernel, list[Pass]]:
+    """Return a kernel whose tiles have at most `wanted` rows, and the passes that join totals."""
     passes = [x.each for x in profiles]
     own = list(dict.fromkeys(x for each in passes for x in each.writes if x in private))
     cost = sum(x.cost for x in profiles)
-    wanted = _rows_of_a_tile(profiles, rows, cost)
     if wanted >= rows and not (len(passes) == 1 and is_plain_loop(passes[0])):
-        return [Kernel([coalesced(each) for each in passes], scratch=own, cost=cost)]
+        return Kernel([coalesced(each) for each in passes], scratch=own, cost=cost), []
 
     extents = factors([rows, *(cut for each in passes for cut in cuts(each.axes) if cut < rows)])
     assert extents
@@ -72,7 +80,7 @@ def tile(profiles: Sequence[Profile], rows: int, private: Container[Buffer]) -> 
     shrink(kernel, {x: x.size // volume([*outer, cut]) * run.extent for x in own if x not in later})
     if run.extent > 1:
         kernel.rows = {each.axes[0]: each.axes[0].extent // run.extent for each in kernel.passes}
-    return [kernel, *(each for join in joins for each in tile_alone(normalised(join)))]
+    return kernel, joins
 
 
 def tile_alone(each: Pass) -> list[Kernel]:

@@ -124,6 +124,7 @@ class Repeat(Pass):
     carried: tuple[Buffer, ...]
     fixed: tuple[Buffer, ...]
     arena: Buffer
+    count: int | None = None  # of its turns, if that is known
 
     @cached_property
     def reads(self) -> list[Buffer]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,8 +15,10 @@ import numpy as np
 from lazyframe.dtypes import BOOL, Array
 from lazyframe.errors import ShapeError
 from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes
+from lazyframe.primitives.arithmetic import less
 from lazyframe.primitives.base import Patch, Primitive
-from lazyframe.primitives.sources import Pick
+from lazyframe.primitives.elementwise import add
+from lazyframe.primitives.sources import Literal, Pick
 
 Runner: TypeAlias = Callable[..., Sequence[Array]]
 
@@ -94,3 +97,16 @@ class Loop(Primitive):
         """The body, allowed to overwrite the carried values."""
         pairs = tuple((number, number) for number in range(len(self.body.outputs)))
         return Graph(self.body.inputs, self.body.outputs, pairs)
+
+
+def known_turns(loop: Node) -> int | None:
+    """Return how often a simplified loop runs, if it only counts from 0 up to a number."""
+    match loop:
+        case Node(Loop(Graph([_, count, *_], [again, after, *_])), [go, start, *_]) if (
+            again.op is less and again.inputs[0] is after and after.op is add
+        ):
+            numbers = [x.op for x in (go, start, after.inputs[1], again.inputs[1])]
+            found = [op.reference().item() for op in numbers if isinstance(op, Literal)]
+            if after.inputs[0] is count and len(found) == 4 and found[:3] == [True, 0, 1]:
+                return max(math.ceil(found[3]), 1)
+    return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lazyframe.dtypes import COMPLEX, HALF, Array, DType, widened
+from lazyframe.dtypes import COMPLEX, FLOAT32, HALF, Array, DType, widened
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
@@ -17,7 +17,7 @@ from lazyframe.kernel.expr import fold
 from lazyframe.kernel.index import Axis, Index, NotAffine, flat, ravel
 from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
 from lazyframe.primitives.batching import Batch
-from lazyframe.primitives.elementwise import add, cast, multiply
+from lazyframe.primitives.elementwise import Cast, add, cast, multiply
 from lazyframe.primitives.reductions import SUM, total
 from lazyframe.primitives.views import View, broadcast_to, permute, reshape, view
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
@@ -88,6 +88,13 @@ _MATMUL = MatMul()
 
 def transposed(x: Node) -> Node:
     return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def before_widening(x: Node, half: DType) -> Node | None:
+    """Return a float32 operand in half precision, if that is what it was converted from."""
+    if isinstance(x.op, View) and (narrow := before_widening(x.inputs[0], half)):
+        return x.op(narrow)
+    return x.inputs[0] if x.op == Cast(FLOAT32) and x.inputs[0].dtype == half else None
 
 
 def matmul(a: Node, b: Node) -> Node:

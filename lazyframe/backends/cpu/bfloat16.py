@@ -13,12 +13,12 @@ from lazyframe.dtypes import BFLOAT16, BOOL, FLOAT32, UINT16, UINT32, DType
 from lazyframe.graph import ArrayType, Graph, Node, parameter, rewrite
 from lazyframe.kernel.expr import Apply, Expr
 from lazyframe.primitives.arithmetic import Bitcast, bitwise_and, less, minimum
-from lazyframe.primitives.elementwise import Cast, Term, cast
+from lazyframe.primitives.elementwise import Term, cast
 from lazyframe.primitives.loop import Loop
-from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.products import MatMul, before_widening
 from lazyframe.primitives.reductions import MIN, reduce
 from lazyframe.primitives.sources import literal
-from lazyframe.primitives.views import View, concatenate, slice_axis, zeros
+from lazyframe.primitives.views import concatenate, slice_axis, zeros
 
 LEAST_SIDE = 64  # below which pairing the elements costs more than it saves
 # From 2**-56 up, every product is a multiple of the smallest normal number.
@@ -46,7 +46,7 @@ def with_paired_products(graph: Graph) -> Graph:
 def _pair_product(node: Node) -> Node | None:
     if type(node.op) is not MatMul or min(*node.shape[-2:], node.inputs[0].shape[-1]) < LEAST_SIDE:
         return None
-    a, b = map(_before_widening, node.inputs)
+    a, b = (before_widening(x, BFLOAT16) for x in node.inputs)
     if not a or not b:
         return None
     fast = PairedMatMul()(_paired(a, a.ndim - 1), _paired(b, b.ndim - 2))
@@ -55,13 +55,6 @@ def _pair_product(node: Node) -> Node | None:
     parameters = tuple(parameter(*x.type) for x in inputs)
     exact = MatMul()(*(cast(x, FLOAT32) for x in parameters[2:]))
     return Loop(Graph(parameters, (literal(False, BOOL), exact))).results(*inputs)[1]
-
-
-def _before_widening(x: Node) -> Node | None:
-    if isinstance(x.op, View) and (narrow := _before_widening(x.inputs[0])):
-        return x.op(narrow)
-    is_widened = x.op == Cast(FLOAT32) and x.inputs[0].dtype == BFLOAT16
-    return x.inputs[0] if is_widened else None
 
 
 def _paired(x: Node, axis: int) -> Node:
