@@ -66,8 +66,10 @@ __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 ndarray = Tensor
 newaxis = None
+_LAZY_MODULES = ("distributed", "fft", "linalg", "nn", "special")  # to keep the import short
 
 if _TYPE_CHECKING:  # type checkers follow the imports
+    from lazyframe import distributed as distributed
     from lazyframe import fft as fft
     from lazyframe import linalg as linalg
     from lazyframe import nn as nn
@@ -95,7 +97,7 @@ else:
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("fft", "linalg", "nn", "special"):  # loaded on first use, to keep the import short
+    if name in _LAZY_MODULES:
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "export":
         return _importlib.import_module(f"{__name__}.exporting").export
@@ -105,4 +107,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "export", "fft", "linalg", "load", "nn", "save", "special"})
+    return sorted({*globals(), *_LAZY_MODULES, "export", "load", "save"})

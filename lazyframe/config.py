@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+_RANKS_ON_THIS_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")  # from mpiexec
+
 
 def cache_dir() -> Path:
     """Return the folder for compiled code: `LAZYFRAME_CACHE_DIR`, or the user's cache."""
@@ -12,13 +14,19 @@ def cache_dir() -> Path:
 
 
 def num_threads() -> int:
-    """Return `LAZYFRAME_NUM_THREADS`, or the number of cores that this process may use."""
+    """Return `LAZYFRAME_NUM_THREADS`, or this process's share of the cores that it may use."""
     if text := os.environ.get("LAZYFRAME_NUM_THREADS"):
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"LAZYFRAME_NUM_THREADS must be a positive integer, not {text!r}")
         return int(text)
+    ranks = max(int(os.environ.get(name) or 1) for name in _RANKS_ON_THIS_HOST)
+    # The launcher has the cores that its ranks share, of which it may have bound each to some.
+    return _cores(0) if ranks == 1 else max(1, min(_cores(0), _cores(os.getppid()) // ranks))
+
+
+def _cores(process: int) -> int:
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
+        return len(os.sched_getaffinity(process))
     return os.cpu_count() or 1
 
 

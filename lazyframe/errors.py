@@ -56,5 +56,9 @@ class DeviceMemoryError(DeviceError, MemoryError):
     """A GPU has no room for an array."""
 
 
+class DistributedError(LazyframeError, RuntimeError):
+    """The ranks of a job cannot work together."""
+
+
 class GraphError(LazyframeError, ValueError):
     """A graph is not well formed."""

@@ -1,5 +1,6 @@
 """Runs exported functions: in this process as shared libraries, and as programs on an emulator."""
 
+import contextlib
 import ctypes
 import os
 import platform
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import assume
 
 import lazyframe as lf
 
@@ -24,6 +26,16 @@ def need(*programs):
     """Skip a test that needs a missing program, except in CI, where it fails."""
     if missing := [x for x in programs if not shutil.which(x)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"not installed: {missing}")
+
+
+@contextlib.contextmanager
+def native_only():
+    """Draw another program in the place of one that has a host step."""
+    try:
+        yield
+    except lf.TraceError as error:
+        assume("needs Python" not in str(error))
+        raise
 
 
 def documented(header):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import programs
 import pytest
-from exported import STRICT, Library, State, documented, need
+from exported import STRICT, Library, State, documented, native_only, need
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -75,7 +75,8 @@ def test_random_programs_on_arguments_and_on_state(tmp_path_factory, program):
         merged[::2], merged[1::2] = given, captured
         return *program.function(lf)(*merged), *captured
 
-    state = State(Library(tmp_path_factory.getbasetemp(), mixed, *arrays[::2]))
+    with native_only():
+        state = State(Library(tmp_path_factory.getbasetemp(), mixed, *arrays[::2]))
     inputs = [x.copy() for x in arrays[::2]]
     found = *state(*inputs), *inputs
     with np.errstate(all="ignore"):

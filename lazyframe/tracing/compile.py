@@ -9,7 +9,8 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from typing import Any, NamedTuple, Protocol, cast, overload
+from types import MethodType
+from typing import Any, NamedTuple, overload
 
 from lazyframe.backends import Executable, compile_on, find_backend
 from lazyframe.devices import CPU, as_device
@@ -17,6 +18,7 @@ from lazyframe.dtypes import Array
 from lazyframe.errors import DeviceError, TraceError
 from lazyframe.graph import Graph
 from lazyframe.tensor.frames import PLAIN, current
+from lazyframe.tracing import pickling
 from lazyframe.tracing.capture import as_function
 from lazyframe.tracing.entry import Build, Entry, Plain
 from lazyframe.tracing.script import MISS, Script
@@ -35,16 +37,6 @@ class CacheInfo(NamedTuple):
     hits: int
     misses: int
     currsize: int
-
-
-class Compiled(Protocol):
-    """What `compile` returns."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-
-    def cache_info(self) -> CacheInfo: ...
-
-    def explain(self, *args: Any, **kwargs: Any) -> str: ...
 
 
 class _Explained(Exception):
@@ -178,6 +170,54 @@ class Cache:
         return self._trace(args, kwargs, build, plain, is_exact=True)
 
 
+class Compiled:
+    """What `compile` returns. It binds as a method, and pickles as the function that it wraps."""
+
+    __slots__ = ("__cache", "__dict__", "__options", "__weakref__")
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, fn: Callable[..., Any], device: str | None, backend: str | None) -> None:
+        # `as_device` gives the one object for a name that has been pickled.
+        self.__cache = Cache(fn, device and as_device(device), backend)
+        self.__options = device, backend
+        functools.update_wrapper(self, fn, updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        cache = self.__cache
+        if _frame() is not PLAIN:
+            return cache.fn(*args, **kwargs)
+        result = cache.latest(args, kwargs)
+        if result is MISS:
+            return cache.call(args, kwargs)
+        cache.hits += 1
+        return result
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def cache_info(self) -> CacheInfo:
+        """Return the counts of calls that hit and that missed. A miss is a tracing."""
+        return self.__cache.info()
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """Return a text of a call's kernels, what each fused, its time and the memory plan."""
+        return self.__cache.explain(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self.__wrapped__!r}>"
+
+    def __deepcopy__(self, memo: object) -> Compiled:
+        return self  # as for any function
+
+    def __reduce__(self) -> Any:
+        return pickling.recipe(self, self.__options)
+
+    @functools.cached_property
+    def _original(self) -> Any:
+        return pickling.renamed(self.__wrapped__, "_original")
+
+
+_frame = current.get
 _caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
 
@@ -206,19 +246,4 @@ def compile(fn_or_graph: Any = None, *, device: object = None, backend: str | No
         device, backend = device or backend, None
     if backend and as_device(device) is not CPU:
         raise DeviceError(f"the back end {backend!r} runs on the CPU, and not on {device}")
-    place = as_device(device) if device or backend else None
-    cache, frame = Cache(fn, place, backend), current.get
-
-    # A plain function is the quickest thing to call, and binds as a method.
-    @functools.wraps(fn, updated=())
-    def compiled(*args: Any, **kwargs: Any) -> Any:
-        if frame() is not PLAIN:
-            return fn(*args, **kwargs)
-        result = cache.latest(args, kwargs)
-        if result is MISS:
-            return cache.call(args, kwargs)
-        cache.hits += 1
-        return result
-
-    vars(compiled).update(cache_info=cache.info, explain=cache.explain)
-    return cast(Compiled, compiled)
+    return Compiled(fn, as_device(device) if device or backend else None, backend)

@@ -17,7 +17,7 @@ from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.storage import read, replace, wrap
 from lazyframe.tensor.tensor import Tensor
 
-# Each print writes this tensor. To a transform it is outer state, which keeps the prints in order.
+# Prints and collectives write this tensor. As outer state of transforms, it keeps them in order.
 PRINTED = wrap(constant(np.array(True), BOOL))
 
 
