@@ -1,6 +1,7 @@
 """An export saves and loads its state as safetensors, and a bad file changes nothing."""
 
 import json
+import os
 import resource
 import signal
 import struct
@@ -140,6 +141,16 @@ def test_paths_that_cannot_be_used_are_codes(library, tmp_path):
     for path in (folder, tmp_path / "no/such/file", tmp_path / ("x" * 5000)):
         assert state.save(path) == state.load(path) == FILE_ERROR
     assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_save_keeps_links_permissions_and_pipes(library, tmp_path):
+    state, file, link, pipe = State(library), *(tmp_path / x for x in ("file", "link", "pipe"))
+    file.touch(0o600)
+    link.symlink_to(file)
+    os.mkfifo(pipe)
+    assert (state.save(link), state.save(pipe)) == (0, FILE_ERROR)
+    assert link.is_symlink() and pipe.is_fifo()
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (state.content(), 0o600)
 
 
 def test_a_save_that_fails_halfway_leaves_the_old_file(library, tmp_path):

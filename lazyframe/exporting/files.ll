@@ -19,7 +19,10 @@ declare i32 @fflush(ptr)
 declare i32 @fclose(ptr)
 declare i32 @fileno(ptr)
 declare i32 @fsync(i32)
+declare i32 @fchmod(i32, i32)
 declare i32 @getpid()
+declare ptr @realpath(ptr, ptr)
+declare i32 @statx(i32, ptr, i32, i32, ptr)
 declare i32 @rename(ptr, ptr)
 declare i32 @unlink(ptr)
 declare i32 @snprintf(ptr, i64, ptr, ...)
@@ -32,13 +35,26 @@ define internal i1 @are_given(ptr %state, ptr %path) #0 {
 }
 
 ; Writes a file beside `path`, and renames it once it is whole and on the disk.
-define i32 @${name}_save(ptr %state, ptr %path) #0 {
+define i32 @${name}_save(ptr %state, ptr %given) #0 {
 entry:
   %temporary = alloca [4096 x i8]
-  %is_valid = call i1 @are_given(ptr %state, ptr %path)
-  br i1 %is_valid, label %choose_name, label %refuse
+  %resolved = alloca [4096 x i8]
+  %status = alloca [256 x i8], align 8
+  %is_valid = call i1 @are_given(ptr %state, ptr %given)
+  br i1 %is_valid, label %inspect, label %refuse
 refuse:
   ret i32 $bad_argument
+inspect:
+  ; A link is followed, an old file keeps its permissions, and a device or a pipe is not replaced.
+  %found = call ptr @realpath(ptr %given, ptr %resolved)
+  %is_new = icmp eq ptr %found, null
+  %path = select i1 %is_new, ptr %given, ptr %resolved
+  %mode_at = getelementptr i8, ptr %status, i64 28  ; stx_mode
+  store i16 0, ptr %mode_at
+  call i32 @statx(i32 -100, ptr %path, i32 0, i32 3, ptr %status)  ; AT_FDCWD, for type and mode
+  %mode = load i16, ptr %mode_at
+  %kind = lshr i16 %mode, 12
+  switch i16 %kind, label %fail [i16 0, label %choose_name  i16 8, label %choose_name]
 choose_name:
   ; No other thread has this process number and this address.
   %process = call i32 @getpid()
@@ -50,7 +66,16 @@ open:
   call i32 @unlink(ptr %temporary)
   %file = call ptr @fopen(ptr %temporary, ptr @for_creating)
   %is_open = icmp ne ptr %file, null
-  br i1 %is_open, label %begin, label %fail
+  br i1 %is_open, label %opened, label %fail
+opened:
+  %descriptor = call i32 @fileno(ptr %file)
+  %has_mode = icmp ne i16 %mode, 0
+  br i1 %has_mode, label %protect, label %begin
+protect:
+  %low_bits = and i16 %mode, 511
+  %permissions = zext i16 %low_bits to i32
+  call i32 @fchmod(i32 %descriptor, i32 %permissions)
+  br label %begin
 begin:
   call i64 @fwrite(ptr @file_header, i64 1, i64 $file_header_bytes, ptr %file)
   br label %test
@@ -69,7 +94,6 @@ write:
 close:
   call i32 @fflush(ptr %file)
   %write_error = call i32 @ferror(ptr %file)
-  %descriptor = call i32 @fileno(ptr %file)
   %sync_error = call i32 @fsync(i32 %descriptor)
   %close_error = call i32 @fclose(ptr %file)
   %early_error = or i32 %write_error, %sync_error

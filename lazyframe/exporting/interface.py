@@ -83,7 +83,7 @@ def traced(fn: Callable[..., Any], example_args: Sequence[Any]) -> Interface:
         Graph(tuple(outer.parameter for outer in outers), outputs, overwrites),
         [Argument(a, x.parameter.type, x.is_written) for a, x in zip(labels, outers, strict=False)],
         [Argument(label, x.type, True) for label, x in zip(result_labels, results, strict=True)],
-        {name: runtime.value_of(read(base)) for name, base in found.items()},
+        {name: np.asarray(runtime.value_of(read(base))) for name, base in found.items()},
         trace.errors,
         fixed,
     )
