@@ -11,6 +11,7 @@ import inspect
 import json
 import operator
 import os
+import sys
 import tempfile
 import time
 import timeit
@@ -28,8 +29,9 @@ from sweep_table import ROWS, UNCOMPILED_ROWS, inputs  # noqa: E402
 
 import lazyframe as lf  # noqa: E402
 
-TURNS = 3
-SECONDS_OF_A_CASE = 0.2  # after which there is no further turn
+MOST_TURNS = 10
+CLEAR_LEAD = 1.2
+SECONDS_OF_A_CASE = 2  # after which there is no further turn
 # Where JAX spells a function otherwise, or has a far faster one for the job.
 JAX_FUNCTIONS = {
     "maximum.accumulate": jax.lax.cummax,
@@ -48,16 +50,26 @@ def find(name, *modules):
     raise NotImplementedError(name)
 
 
+def settle():
+    """Wait until no pool's threads spin, or one side would run beside the other's."""
+    while True:
+        before = time.process_time()
+        time.sleep(0.002)
+        if time.process_time() - before < 0.001:
+            return
+
+
 def race(ours, theirs):
-    """Return the least seconds of each of two calls."""
-    least, end = [float("inf")] * 2, time.perf_counter() + SECONDS_OF_A_CASE
-    for _ in range(TURNS):
+    """Return the least seconds of each of two calls. A close race gets more turns."""
+    least, start = [float("inf")] * 2, time.perf_counter()
+    for turn in range(1, MOST_TURNS + 1):
         for side, call in enumerate((ours, theirs)):
+            settle()
             once = timeit.timeit(call, number=1)
-            calls = min(int(0.002 / once), 100)
-            again = timeit.repeat(call, number=calls or 1, repeat=2 * (once < 0.02))
-            least[side] = min(least[side], once, *(each / (calls or 1) for each in again))
-        if time.perf_counter() > end:
+            calls = min(int(0.002 / once), 100) or 1
+            again = timeit.repeat(call, number=calls, repeat=min(int(0.05 / once), 3**turn))
+            least[side] = min(least[side], once, *(each / calls for each in again))
+        if least[1] > CLEAR_LEAD * least[0] or time.perf_counter() > start + SECONDS_OF_A_CASE:
             break
     return least
 
@@ -151,7 +163,8 @@ def main():
                 arrays = [given[x] for x in list(inspect.signature(row).parameters)[1:]]
                 if calls := kinds[kind](name, row, arrays, is_compiled):
                     calls[0]()
-                    times[case] = race(*calls)
+                    ours, theirs = times[case] = race(*calls)
+                    print(f"{kind} {size}, {case}: {theirs / ours:.2f}x", file=sys.stderr)
     report(columns)
     if options.json:
         with open(options.json, "w") as file:

@@ -166,3 +166,14 @@ def test_a_long_descent_keeps_no_history():
         x = x - 0.001 * slope(x)
     assert len(lf.graph.topological([x._node])) < 3000
     assert_allclose(x, 0.998**1000)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 3)), min_size=1), st.integers(0, 2))
+def test_the_gradients_of_slices_add_up_whether_or_not_they_tile_the_array(cuts, axis):
+    keys = [(slice(None),) * axis + (slice(2 * (at % 3), 2 * (at % 3) + n),) for at, n in cuts]
+    keys += [(slice(None),) * axis + (slice(at, at + 2),) for at in range(0, 6, 2) if len(cuts) % 2]
+    x, expected = np.arange(216.0).reshape(6, 6, 6), np.zeros((6, 6, 6))
+    for number, key in enumerate(keys):
+        expected[key] += 2 * number * x[key]
+    slope = lf.grad(lambda x: sum(i * lf.sum(x[key] ** 2) for i, key in enumerate(keys)))
+    assert_array_equal(slope(x), expected)

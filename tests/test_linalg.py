@@ -149,3 +149,33 @@ def test_the_gradient_of_a_singular_determinant_is_its_cofactors(mode):
 def test_full_factors_of_a_tall_matrix_name_the_remedy():
     with pytest.raises(lf.TraceError, match="full_matrices=False"):
         lf.grad(lambda a: linalg.svd(a).U.sum())(lf.asarray(noise(3, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_solves_with_one_matrix_share_its_factors(dtype, monkeypatch):
+    def steps(xp, a, b):
+        x = xp.linalg.solve(a, xp.linalg.solve(a, b) + 1)
+        return xp.linalg.solve(a.T, x), xp.linalg.solve(a + x[0], b)
+
+    rng = np.random.default_rng(0)
+    a = (rng.normal(size=(70, 70)) + 30 * np.eye(70)[::-1]).astype(dtype)
+    a, b = a * (1 + 1j if dtype == "complex128" else 1), rng.normal(size=70).astype(dtype)
+    expected, compiled = steps(np, a, b), lf.compile(lambda a, b: steps(lf, a, b))
+    calls = []
+    monkeypatch.setattr(np.linalg, "solve", lambda *x, f=np.linalg.solve: calls.append(1) or f(*x))
+    np.testing.assert_allclose(compiled(a, b), expected, rtol=1e4 * np.finfo(dtype).eps)
+    assert len(calls) == 1
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        compiled(0 * a, b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("stacks", [((), ()), ((2, 1), (3,))])
+def test_large_triangles_are_solved(dtype, lower, stacks):
+    rng = np.random.default_rng(0)
+    a = (rng.normal(size=(*stacks[0], 50, 50)) + 30 * np.eye(50)).astype(dtype)
+    b = rng.normal(size=(*stacks[1], 50, 3)).astype(dtype)
+    x = np.asarray(lf.linalg.solve_triangular(a, b, lower=lower))
+    product = (np.tril if lower else np.triu)(a) @ x
+    np.testing.assert_allclose(product, np.broadcast_to(b, x.shape), atol=1e-5)

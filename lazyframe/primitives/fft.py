@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms along one axis, which NumPy's FFT does."""
+"""Discrete Fourier transforms along one axis, which NumPy's or SciPy's FFT does."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from lazyframe import config
 from lazyframe.dtypes import COMPLEX64, Array, component, promote
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives.arithmetic import conj
@@ -18,6 +19,7 @@ from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.views import reshape
 
 OPPOSITE_NORMS = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+LEAST_SHARED = 1 << 14  # elements, for which SciPy's threads and stored plans repay its import
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +40,12 @@ class Fourier(Host):
         )
 
     def reference(self, x: Array) -> Array:
-        result: Array = getattr(np.fft, self.kind)(x, self.size, self.axis, self.norm)
-        return result
+        arguments = x, self.size, self.axis, self.norm
+        if x.size < LEAST_SHARED:
+            return np.asarray(getattr(np.fft, self.kind)(*arguments))
+        import scipy.fft
+
+        return np.asarray(getattr(scipy.fft, self.kind)(*arguments, workers=config.num_threads()))
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
         return tangents[0] and self(tangents[0])

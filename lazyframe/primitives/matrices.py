@@ -22,8 +22,7 @@ from lazyframe.primitives.reductions import MAX, reduce, total
 from lazyframe.primitives.sources import Iota
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
-LARGEST_UNDIVIDED_TRIANGLE = 32
-PADE_ORDER = 13
+LARGEST_DENSE_TRIANGLE = 32  # that is solved as any matrix is, a whole stack in one call
 WORST_INVERTED = 100  # the condition beyond which an adjugate comes from singular values
 
 
@@ -133,6 +132,17 @@ def solve_lower(a: Term, b: Term) -> Term:
     return Term(_reversed(Solve(True)(_reversed(a.node, -2, -1), _reversed(b.node, -2)), -2))
 
 
+def _substituted(upper: Array, b: Array, type: ArrayType) -> Array:
+    """Solve in place, with all transposed, since BLAS takes columns where we have rows."""
+    from scipy.linalg import get_blas_funcs
+
+    x, solve = np.full(type.shape, b, type.dtype), get_blas_funcs("trsm", dtype=type.dtype)
+    for at in np.ndindex(type.shape[:-2]):
+        solve(1, upper[at].T, x[at].T, side=1, lower=1, overwrite_b=True)
+    x[~upper.diagonal(0, -2, -1).all(-1)] = np.nan
+    return x
+
+
 @dataclass(frozen=True, slots=True)
 class Solve(Stacked):
     """The `x` with `a @ x == b`, or NaN. If `is_upper`, `a` is zero below its diagonal."""
@@ -146,15 +156,10 @@ class Solve(Stacked):
         return ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
 
     def reference(self, a: Array, b: Array) -> Array:
-        if self.is_upper and a.shape[-1] > LARGEST_UNDIVIDED_TRIANGLE:
-            half = a.shape[-1] // 2
-            late = self.reference(a[..., half:, half:], b[..., half:, :])
-            early = self.reference(
-                a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ late
-            )
-            return np.concatenate([early, late], -2)
-        # An upper triangle needs no pivoting, so that this is plain substitution.
         type = ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
+        if self.is_upper and a.shape[-1] > LARGEST_DENSE_TRIANGLE and b.size:
+            return _substituted(np.broadcast_to(a, type.shape[:-2] + a.shape[-2:]), b, type)
+        # An upper triangle needs no pivoting, so that this is plain substitution too.
         return or_nan(lambda a, b: [np.linalg.solve(a, b)], [a, b], [type])[0]
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
@@ -212,22 +217,38 @@ class Adjugate(Stacked):
         return (growth * Term(result) - product(inverted, da, Term(result))).node
 
 
-def _exponential(a: Array) -> Array:
-    """Halve until a Padé approximant is exact to double precision, then square as often."""
-    a = a.astype(promote((a.dtype, FLOAT64)))
-    norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True, initial=0)
+def _exponential(*series: Array) -> Array:
+    """Return the exponential of the first array or, given a second, its derivative along that.
+
+    It halves until a Padé approximant is exact to double precision, then squares as often. Each
+    value has its derivative beside it, along a first axis.
+    """
+
+    def times(x: Array, y: Array) -> Array:
+        z: Array = x[0] @ y
+        z[1:] += x[1:] @ y[0]
+        return z
+
+    def half(first: int) -> Array:
+        """Return the terms of every other order, as a polynomial in the square."""
+        weights = [math.comb(13, k) / math.perm(26, k) for k in range(first, 14, 2)]
+        low, high = (np.tensordot(weights[at : at + 3], powers, 1) for at in (1, 4))
+        low[0] += weights[0] * np.eye(x.shape[-1])
+        return np.asarray(low + times(powers[2], high))
+
+    x = np.array(np.broadcast_arrays(*series), promote((series[0].dtype, FLOAT64)))
+    norms = np.abs(x[0]).sum(-2, keepdims=True).max(-1, keepdims=True, initial=0)
     halvings = np.maximum(np.frexp(norms / 4)[1], 0)
-    x = np.where(np.isfinite(norms), a, 0) / 2.0**halvings
-    identity, square = np.eye(a.shape[-1]), x @ x
-    parts = [np.zeros_like(a), np.zeros_like(a)]  # the even and the odd powers
-    for k in range(PADE_ORDER, -1, -1):
-        weight = math.comb(PADE_ORDER, k) / math.perm(2 * PADE_ORDER, k)
-        parts[k % 2] = parts[k % 2] @ square + weight * identity
-    even, odd = parts[0], parts[1] @ x
-    result = np.linalg.solve(even - odd, even + odd)
+    x = np.where(np.isfinite(norms), x, 0) * 0.5**halvings
+    fourth = times(square := times(x, x), square)
+    powers = np.array([square, fourth, times(square, fourth)])
+    even, odd = half(0), times(x, half(1))
+    result, below = even + odd, even - odd
+    result[0] = np.linalg.solve(below[0], result[0])
+    result[1:] = np.linalg.solve(below[0], result[1:] - below[1:] @ result[0])
     for step in range(halvings.max(initial=0)):
-        result = np.where(step < halvings, result @ result, result)
-    return np.where(np.isfinite(norms), result, np.nan)
+        np.copyto(result, times(result, result), where=step < halvings)
+    return np.where(np.isfinite(norms), result[-1], np.nan).astype(series[0].dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,7 +260,7 @@ class Exponential(Stacked):
         return a.type
 
     def reference(self, a: Array) -> Array:
-        return _exponential(a).astype(a.dtype)
+        return _exponential(a)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
         return tangents[0] and ExponentialSlope()(primals[0], tangents[0])
@@ -247,16 +268,13 @@ class Exponential(Stacked):
 
 @dataclass(frozen=True, slots=True)
 class ExponentialSlope(Stacked):
-    """The derivative of the exponential at `a` along `e`: a block of that of `[[a, e], [0, a]]`."""
+    """The derivative of the exponential at `a` along `e`, a block of that of `[[a, e], [0, a]]`."""
 
     def infer(self, a: Node, e: Node) -> ArrayType:
         return a.type
 
     def reference(self, a: Array, e: Array) -> Array:
-        size, largest = a.shape[-1], np.abs(e).max((-2, -1), keepdims=True, initial=0)
-        scale = np.where(largest > 0, largest, 1)  # so that `e` causes no needless halving
-        whole = _exponential(np.block([[a, e / scale], [np.zeros_like(a), a]]))
-        return np.asarray(whole[..., :size, size:] * scale, a.dtype)
+        return _exponential(a, e)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
         zero, rank, size = views.zeros(*result.type), result.ndim, result.shape[-1]

@@ -7,6 +7,7 @@ it only where that ends. Testing the cotangent itself for zero would spoil secon
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +18,15 @@ from lazyframe.primitives.elementwise import Broadcasting, Where, add, logical_n
 from lazyframe.primitives.indexing import Scatter
 from lazyframe.primitives.reductions import SUM, unbroadcast
 from lazyframe.primitives.sources import Identity, Pick, literal
-from lazyframe.primitives.views import Update, broadcast_to, repeated_literal, view, zeros
+from lazyframe.primitives.views import (
+    Update,
+    broadcast_to,
+    concatenate,
+    repeated_literal,
+    reshape,
+    view,
+    zeros,
+)
 from lazyframe.transforms.jvp import Linear, jvp
 
 
@@ -70,7 +79,13 @@ def transpose(
     sums: dict[Node, Cotangent] = {}
     bundles: dict[Node, dict[int, Node]] = defaultdict(dict)
 
+    slices: dict[Node, list[Node]] = defaultdict(list)  # cotangents that are patches on zeros
+
     def accumulate(node: Node, new: Cotangent) -> None:
+        is_patch = isinstance(new.value.op, Update) and _is_zero(new.value.inputs[0])
+        if is_patch and not new.mask and new.value.shape == node.shape:
+            slices[node].append(new.value)
+            return
         if new.value.shape != node.shape:
             mask = new.full_mask()
             value = unbroadcast(new.plain(), node.shape)
@@ -80,27 +95,39 @@ def transpose(
             new = Cotangent(_sum(old.plain(), new.plain()), mask, is_clean=True)
         sums[node] = new
 
+    def complete(node: Node) -> Cotangent | None:
+        """Return a node's cotangent, once all of its readers have had their turn."""
+        whole = sums.pop(node, None)
+        if patches := slices.pop(node, None):
+            dense = [whole.plain()] if whole else []
+            return Cotangent(functools.reduce(_sum, dense + _side_by_side(patches)))
+        return whole
+
     for output, cotangent in zip(outputs, cotangents, strict=True):
         if output and cotangent:
             accumulate(output, Cotangent(cotangent))
-    for node in reversed(topological(list(sums), lambda x: scope not in x.scopes)):
-        if not node.inputs or scope not in node.scopes or not (node in sums or node in bundles):
+    for node in reversed(topological([*sums, *slices], lambda x: scope not in x.scopes)):
+        if not node.inputs or scope not in node.scopes:
             continue
+        own = complete(node)
         linear = [scope in x.scopes for x in node.inputs]
-        if isinstance(node.op, Pick):
-            given, value = bundles[node.inputs[0]], sums.pop(node).plain()
-            old = given.get(node.op.number)
-            given[node.op.number] = add(old, value) if old else value
-            continue
-        if isinstance(node.op, Nested):
+        parts: Sequence[Cotangent | None]
+        if isinstance(node.op, Nested) and node in bundles:
             found = node.op.cotangents(node.inputs, bundles.pop(node), linear)
             parts = [Cotangent(value) if value else None for value in found]
+        elif own is None:
+            continue
+        elif isinstance(node.op, Pick):
+            given = bundles[node.inputs[0]]
+            old = given.get(node.op.number)
+            given[node.op.number] = add(old, own.plain()) if old else own.plain()
+            continue
         else:
-            parts = list(_pull(node, sums.pop(node), linear))
+            parts = list(_pull(node, own, linear))
         for x, part in zip(node.inputs, parts, strict=True):
             if part and scope in x.scopes:
                 accumulate(x, part)
-    return [sums[x].plain() if x in sums else zeros(*x.type) for x in inputs]
+    return [(complete(x) or Cotangent(zeros(*x.type))).plain() for x in inputs]
 
 
 def _pull(node: Node, cotangent: Cotangent, linear: list[bool]) -> Iterator[Cotangent | None]:
@@ -132,6 +159,29 @@ def _sum(a: Node, b: Node) -> Node:
             ):
                 return scatter(whole, *rest)
     return add(a, b)
+
+
+def _side_by_side(patches: list[Node]) -> list[Node]:
+    """Return patches on zeros as one concatenation, if they are the parts of a split."""
+    size, periods = patches[0].size, set()
+    parts: dict[int, Node] = {}
+    for patch in patches:
+        assert isinstance(patch.op, Update)
+        rows, value = patch.op.layout.coalesced(), patch.inputs[1]
+        value = reshape(broadcast_to(value, patch.op.layout.shape), rows.shape)
+        old = parts.get(rows.offset)
+        is_dense = value.ndim <= 2 and rows.strides[-1:] in ((), (1,))
+        if not is_dense or (old and old.shape != value.shape):
+            return patches
+        periods.add((rows.shape[0], rows.strides[0]) if value.ndim == 2 else (1, size))
+        parts[rows.offset] = add(old, value) if old else value
+    count, period = periods.pop()
+    starts = sorted(parts)
+    ends = [start + parts[start].size // count for start in starts]
+    if periods or count * period != size or [0, *ends] != [*starts, period]:
+        return patches
+    columns = [reshape(parts[at], (count, parts[at].size // count)) for at in starts]
+    return [reshape(concatenate(columns, 1), patches[0].shape)]
 
 
 def _is_zero(x: Node) -> bool:

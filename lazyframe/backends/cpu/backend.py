@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lazyframe.backends import Executable, interpreter
 from lazyframe.backends.cpu import native
+from lazyframe.backends.cpu.factoring import share_factors
 from lazyframe.backends.parts import in_turn, without_collection
 from lazyframe.compiler.partition import Part, partition
 from lazyframe.compiler.simplify import simplify
@@ -12,7 +13,7 @@ from lazyframe.graph import DATA, Graph
 
 @without_collection()
 def compile(graph: Graph) -> Executable:
-    graph = simplify(graph)
+    graph = share_factors(simplify(graph))
     parts = partition(graph)
     constants = {x: x.value for x in graph.nodes if x.op is DATA and x.value is not None}
     if len(parts) == 1:

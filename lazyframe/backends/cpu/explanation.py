@@ -15,6 +15,7 @@ import numpy as np
 from lazyframe import config
 from lazyframe.backends import interpreter, memory
 from lazyframe.backends.cpu import backend, driver, jit, native, targets
+from lazyframe.backends.cpu.factoring import share_factors
 from lazyframe.compiler.nests import as_product
 from lazyframe.compiler.partition import partition
 from lazyframe.compiler.simplify import simplify
@@ -50,7 +51,7 @@ class _Report:
         return f"{noun} {self.counts[noun]}"
 
     def graph(self, graph: Graph, arrays: Sequence[Array]) -> Iterator[str]:
-        graph = simplify(graph)
+        graph = share_factors(simplify(graph))
         values: dict[Node, Any] = {x: x.value for x in graph.nodes if x.op is DATA}
         values.update(zip(graph.inputs, arrays, strict=True))
         for part in partition(graph):
