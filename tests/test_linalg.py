@@ -179,3 +179,12 @@ def test_large_triangles_are_solved(dtype, lower, stacks):
     x = np.asarray(lf.linalg.solve_triangular(a, b, lower=lower))
     product = (np.tril if lower else np.triu)(a) @ x
     np.testing.assert_allclose(product, np.broadcast_to(b, x.shape), atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [2048, 3001])
+def test_a_tall_least_squares_problem_gets_numpy_s_answer(rows):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(rows, 5)) * [1, 1e-4, 1e3, 1, 1], rng.normal(size=rows)
+    a[:1500, 3] = 0
+    for found, expected in zip(lf.linalg.lstsq(a, b), np.linalg.lstsq(a, b), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-8)

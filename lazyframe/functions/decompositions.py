@@ -220,7 +220,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> tuple[Tensor, 
     if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y):
         raise LinAlgError(f"the shapes {x.shape} and {y.shape} make no least-squares problem")
     columns = y if y.ndim == 2 else y[:, None]
-    u, s, vh = svd(x, full_matrices=False)
+    s, u, vh = _run(linalg.SVD("any"), [read(x)], _NO_SVD)
     share = rank_tolerance(x) if rcond is None else where(rcond < 0, finfo(x).eps, rcond)
     counts = s > share * s[:1]
     solution = _adjoint(vh) @ where(counts[:, None], _adjoint(u) @ columns / s[:, None], 0)

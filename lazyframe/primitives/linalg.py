@@ -40,6 +40,8 @@ from lazyframe.primitives.matrices import (
 from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import slice_axis
 
+BLOCK_ROWS = 1024
+
 
 class Routine(Stacked):
     """A LAPACK routine with several results, and a last one that says where it succeeded."""
@@ -223,9 +225,23 @@ class QR(Routine):
         return [product(q, turn - inner) + divided, product(adjoint(q), da) - product(turn, r)]
 
 
+def _tall_svd(a: Array) -> tuple[Array, Array, Array]:
+    """Decompose blocks of rows that fit a cache, and then what is left of them all."""
+    count, width = len(a) // BLOCK_ROWS, a.shape[1]
+    whole = count * BLOCK_ROWS
+    inner, sizes, bases = np.linalg.svd(a[:whole].reshape(count, BLOCK_ROWS, width), False)
+    left = np.concatenate([(sizes[..., None] * bases).reshape(-1, width), a[whole:]])
+    outer, s, vh = np.linalg.svd(left, False)
+    u = inner @ outer[: count * width].reshape(count, width, width)
+    return s, np.concatenate([u.reshape(whole, width), outer[count * width :]]), vh
+
+
 @dataclass(frozen=True, slots=True)
 class SVD(Routine):
-    """The falling singular values, then `U` and `Vh` if `vectors` is "thin" or "full"."""
+    """The falling singular values, then `U` and `Vh` if `vectors` is "thin" or "full".
+
+    If it is "any", they are thin, and their signs need not be NumPy's.
+    """
 
     vectors: str | None
 
@@ -243,6 +259,8 @@ class SVD(Routine):
             raise np.linalg.LinAlgError
         if not self.vectors:
             return [np.linalg.svdvals(a)]
+        if self.vectors == "any" and a.ndim == 2 and 0 < 8 * a.shape[1] <= BLOCK_ROWS < len(a):
+            return _tall_svd(a)
         u, s, vh = np.linalg.svd(a, self.vectors == "full")
         return s, u, vh
 
