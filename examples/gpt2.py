@@ -121,7 +121,7 @@ def loss(model, tokens):
     return F.cross_entropy(logits.reshape(-1, logits.shape[-1]), tokens[:, 1:].ravel())
 
 
-def fine_tune(model, tokens, steps, batch=4, length=64, lr=1e-4):
+def fine_tune(model, tokens, steps, lr, batch=4, length=64):
     """Yield the loss of each step, on random stretches of the tokens."""
     tokens = lf.asarray(tokens)
     length = min(length, len(tokens) - 1, model.config["n_positions"])
@@ -150,6 +150,7 @@ def main():
     parser.add_argument("--tokens", type=int, default=40, help="how many to generate")
     parser.add_argument("--train", type=Path, help="a UTF-8 text to fine-tune on")
     parser.add_argument("--steps", type=int, default=30, help="of fine-tuning")
+    parser.add_argument("--lr", type=float, default=1e-4, help="its first learning rate")
     options = parser.parse_args()
 
     lf.random.seed(0)
@@ -164,7 +165,7 @@ def main():
             parser.error(f"cannot read {options.train} as UTF-8 text: {error}")
         if len(corpus) < 2 or options.steps < 1:
             parser.error("fine-tuning needs at least two tokens of text, and one step")
-        for number, value in enumerate(fine_tune(model, corpus, options.steps), 1):
+        for number, value in enumerate(fine_tune(model, corpus, options.steps, options.lr), 1):
             print(f"step {number}: loss {value:.3f}", flush=True)
     print(tokenizer.decode([*prompt, *generate(model, prompt, options.tokens)]))
     print("compilations for generating:", next_token.cache_info().misses)

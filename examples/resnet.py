@@ -3,7 +3,8 @@
     python examples/resnet.py photograph.jpg
 
 It needs `pip install huggingface_hub pillow`, and fetches the weights on the first run. Without a
-file it takes scikit-learn's picture of a dahlia (by vultilion on Flickr, CC BY 2.0).
+file it takes scikit-learn's picture of a flower: CC BY 2.0, credited there to danielbuechele, from
+https://www.flickr.com/photos/vultilion/6056698931.
 """
 
 import argparse

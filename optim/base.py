@@ -13,6 +13,7 @@ class Optimizer:
     """Parameters, and a rate `lr` that is a number or, under a schedule, a tensor."""
 
     schedule: Any = None  # the last that was made for this optimizer
+    initial_lr: float  # the rate that schedules start from
 
     def __init__(self, params: Any, lr: Any) -> None:
         if isinstance(params, list) and any(type(x) is dict and "params" in x for x in params):

@@ -16,12 +16,17 @@ class LRScheduler:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        before = optimizer.schedule
-        self.base_lr: float = before.base_lr if before else float(optimizer.lr)
+        if optimizer.schedule is None:
+            optimizer.initial_lr = float(optimizer.lr)
         self.last_epoch = lf.zeros((), lf.int64, device=optimizer.device)
         optimizer.lr = lf.zeros((), lf.float64, device=optimizer.device)
         optimizer.schedule = self
         self._move_to(self.last_epoch)
+
+    @property
+    def base_lr(self) -> float:
+        """The optimizer's rate before its first schedule."""
+        return self.optimizer.initial_lr
 
     def rate(self, epoch: Any) -> Any:
         """Return the rate after a number of calls of `step`, which is a 0-d tensor."""
@@ -38,12 +43,13 @@ class LRScheduler:
         return [float(self.optimizer.lr)]
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the count of steps. The settings are the constructor's."""
-        return {"last_epoch": int(self.last_epoch)}
+        """Return the count of steps and the first rate. Other settings are the constructor's."""
+        return {"last_epoch": int(self.last_epoch), "base_lr": self.base_lr}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` gave."""
-        require_keys(state_dict, ["last_epoch"], self)
+        require_keys(state_dict, ["last_epoch", "base_lr"], self)
+        self.optimizer.initial_lr = float(state_dict["base_lr"])
         self._move_to(lf.full_like(self.last_epoch, int(state_dict["last_epoch"])))
 
     def _move_to(self, epoch: lf.Tensor) -> None:

@@ -33,7 +33,7 @@ def to_torch(tree):
 
 def agree(mode, build, *inputs, training=True, **options):
     """Compare `build(nn)(*inputs, **options)`, and its gradient in the weights and the inputs."""
-    ours, theirs = build(nn).to(lf.float64), build(torch.nn).double()
+    ours, theirs = build(nn).double(), build(torch.nn).double()
     ours.train(training), theirs.train(training)
     assert list(ours.state_dict()) == list(theirs.state_dict())
     assert [x for x, _ in ours.named_parameters()] == [x for x, _ in theirs.named_parameters()]
@@ -245,3 +245,61 @@ def test_any_windows_agree_with_pytorch(data, size, kernel, stride, padding, dil
         assume(False)
     assume(result.numel() and result.isfinite().all())
     agree(data.draw(st.sampled_from([plain, lf.compile])), build, x)
+
+
+def spread(x):
+    x = np.asarray(x, float)
+    return [x.mean(), x.std(), *np.quantile(x, [0.1, 0.9])]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        layer("Embedding", 100, 100),
+        layer("Conv2d", 20, 4000, 2, groups=2),
+        layer("ConvTranspose1d", 2, 4000, 3, groups=2),
+        layer("LSTM", 50, 500, proj_size=20),
+        layer("MultiheadAttention", 100, 2),
+        layer("MultiheadAttention", 100, 2, kdim=300),
+        layer("Transformer", 64, 2, 1, 1, 64),
+        layer("BatchNorm1d", 3),
+    ],
+)
+def test_first_weights_have_pytorchs_distribution(build):
+    lf.random.seed(0), torch.manual_seed(0)
+    ours = build(nn).state_dict()
+    for name, theirs in build(torch.nn).state_dict().items():
+        assert np.asarray(ours[name]).dtype == theirs.numpy().dtype
+        slack = 6 * spread(theirs.numpy())[1] * 1.5 / theirs.numel() ** 0.5
+        assert_allclose(spread(ours[name]), spread(theirs.numpy()), 0, slack, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("uniform_", (-1, 3)),
+        ("normal_", (1, 2)),
+        ("trunc_normal_", (0, 1, 0.5, 3)),
+        ("xavier_uniform_", (2,)),
+        ("xavier_normal_", ()),
+        ("kaiming_uniform_", (5**0.5,)),
+        ("kaiming_normal_", (0, "fan_out", "tanh")),
+        ("orthogonal_", (2,)),
+    ],
+)
+def test_an_initialiser_has_pytorchs_distribution(name, args):
+    lf.random.seed(0), torch.manual_seed(0)
+    ours, theirs = lf.zeros((50, 200, 4)), torch.zeros(50, 200, 4)
+    getattr(nn.init, name)(ours, *args), getattr(torch.nn.init, name)(theirs, *args)
+    assert_allclose(spread(ours), spread(theirs.numpy()), 0, 0.05 * float(theirs.std()))
+
+
+@pytest.mark.parametrize("dtype", [lf.float16, lf.bfloat16])
+@pytest.mark.parametrize(
+    "build", [layer("LayerNorm", 4096), layer("RMSNorm", 4096), layer("GroupNorm", 1, 2)]
+)
+def test_half_precision_is_normalised_without_overflow(build, dtype, mode):
+    x = lf.asarray(1000 * normal(1, 2, 4096), dtype)
+    got = mode(build(nn).to(dtype))(x)
+    assert got.dtype == dtype
+    close(got.astype(float), build(torch.nn).double()(torch.tensor(x.tolist()).double()), 2**-8)

@@ -219,6 +219,17 @@ def test_a_schedule_agrees_with_pytorch_and_compiles_once(make, name, is_inside)
     assert step.cache_info().misses == 1
 
 
+def test_a_schedule_that_is_made_after_the_optimizer_is_loaded_resumes():
+    first, second = optim.FusedSGD([lf.ones(1)], 1.0), optim.FusedSGD([lf.ones(1)], 1.0)
+    schedule = optim.lr_scheduler.ExponentialLR(first, 0.5)
+    schedule.step()
+    second.load_state_dict(first.state_dict())
+    resumed = optim.lr_scheduler.ExponentialLR(second, 0.5)
+    resumed.load_state_dict(schedule.state_dict())
+    resumed.step()
+    assert second.lr == 0.25
+
+
 def test_a_schedule_that_was_replaced_says_so_and_a_lambda_may_branch():
     sgd = optim.FusedSGD([lf.ones(1)], 1.0)
     old = optim.lr_scheduler.ExponentialLR(sgd, 0.5)

@@ -41,7 +41,8 @@ class ModuleList(_Container):
 
     def append(self, module: Any) -> Self:
         """Add an item at the end."""
-        self._put(str(len(self)), module)
+        taken = (int(name) + 1 for name in vars(self) if name.isdecimal())  # a slice keeps its keys
+        self._put(str(max([len(self), *taken])), module)
         return self
 
     def extend(self, modules: Iterable[Any]) -> Self:
@@ -147,7 +148,10 @@ class ParameterList(ModuleList):
 
 
 class ParameterDict(ModuleDict):
-    """A dict of parameters."""
+    """A dict of parameters. As in PyTorch, those of a plain dict go in by their sorted keys."""
+
+    def update(self, modules: Any) -> None:
+        super().update(sorted(modules.items()) if type(modules) is dict else modules)
 
     def _holds(self, item: Any) -> bool:
         return isinstance(item, lf.Tensor)

@@ -171,7 +171,7 @@ class Module:
 
         Those that change become new tensors, so make an optimizer afterwards.
         """
-        if device is not None and not str(device).startswith(("cpu", "cuda")):
+        if dtype is None and not str(device).startswith(("cpu", "cuda")):
             device, dtype = None, device
         if dtype is not None and not _is_trainable(lf.zeros((), dtype)):
             raise TypeError(f"a module's dtype must be floating point, not {dtype}")
@@ -187,6 +187,22 @@ class Module:
         for module in modules.values():
             vars(module).update(_copied(vars(module), "", move, modules))
         return self
+
+    def half(self) -> Self:
+        """Return `to(lf.float16)`."""
+        return self.to(lf.float16)
+
+    def bfloat16(self) -> Self:
+        """Return `to(lf.bfloat16)`."""
+        return self.to(lf.bfloat16)
+
+    def float(self) -> Self:
+        """Return `to(lf.float32)`."""
+        return self.to(lf.float32)
+
+    def double(self) -> Self:
+        """Return `to(lf.float64)`."""
+        return self.to(lf.float64)
 
     def train(self, mode: bool = True) -> Self:
         """Put all modules into training mode, or with False out of it."""

@@ -34,9 +34,10 @@ class _Pooling:
         self.dilation = each_axis(dilation, rank, "dilation")
         self.margins = []
         pads, covered = each_axis(padding, rank, "padding", 0), reach(self.kernel, self.dilation)
-        for size, pad, width, step in zip(self.space, pads, covered, self.stride, strict=True):
-            if 2 * pad > width:
-                raise ValueError(f"padding={padding} is more than half of the window")
+        axes = zip(self.space, pads, self.kernel, covered, self.stride, strict=True)
+        for size, pad, count, width, step in axes:
+            if 2 * pad > count:
+                raise ValueError(f"padding={padding} is more than half of kernel_size")
             extra = -(size + 2 * pad - width) % step if ceil_mode else 0
             starts_inside = pad + extra < width  # or else that last window is left out
             self.margins.append((pad, pad + extra * starts_inside))
