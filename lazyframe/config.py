@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-_RANKS_ON_THIS_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")  # from mpiexec
+from lazyframe import launcher
 
 
 def cache_dir() -> Path:
@@ -19,9 +19,9 @@ def num_threads() -> int:
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"LAZYFRAME_NUM_THREADS must be a positive integer, not {text!r}")
         return int(text)
-    ranks = max(int(os.environ.get(name) or 1) for name in _RANKS_ON_THIS_HOST)
+    ranks = launcher.ranks_on_this_host()
     # The launcher has the cores that its ranks share, of which it may have bound each to some.
-    return _cores(0) if ranks == 1 else max(1, min(_cores(0), _cores(os.getppid()) // ranks))
+    return _cores(0) if ranks <= 1 else max(1, min(_cores(0), _cores(os.getppid()) // ranks))
 
 
 def _cores(process: int) -> int:

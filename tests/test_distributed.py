@@ -66,6 +66,13 @@ def test_a_rank_that_stops_ends_the_job_with_a_message(ending, message):
     assert "went on" not in done.stdout
 
 
+def test_a_rank_that_raises_before_it_has_met_the_others_ends_the_job():
+    script = "import os, lazyframe as lf; 1 / int(os.environ['PMI_RANK']); lf.distributed.rank()"
+    done = launch(2, "-c", script)
+    assert done.returncode != 0
+    assert "ZeroDivisionError" in done.stderr
+
+
 def test_ranks_share_the_cores():
     environment = {k: v for k, v in os.environ.items() if k != "LAZYFRAME_NUM_THREADS"}
     script = "from lazyframe import config; print(config.num_threads(), end=' ', flush=True)"

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from lazyframe import launcher
 from lazyframe import tree as trees
 from lazyframe.distributed import world
 from lazyframe.distributed.collective import Collective
@@ -25,8 +26,8 @@ from lazyframe.tensor.storage import wrap
 
 __all__ = ["DistributedError", "all_gather", "all_reduce", "broadcast", "rank", "size"]
 
-if world.launched():
-    world.communicator()  # now, so that a rank that raises before its first collective ends the job
+if launcher.ranks():
+    world.communicator()  # now, so that the others hear of a rank that leaves before its first call
 
 
 def all_reduce(tree: Any, op: str = "sum") -> Any:

@@ -12,19 +12,13 @@ import threading
 import time
 from typing import Any
 
+from lazyframe import launcher
 from lazyframe.errors import DistributedError, ShapeError
 
-# What the launchers of MPICH, Intel MPI, Slurm and Open MPI tell a process.
-_SIZE_SETTINGS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 _ENDED = "the end of its program"
 _LONGEST_DESCRIPTION = 600
 
 lock = threading.Lock()  # MPI cannot tell apart two threads' collectives
-
-
-def launched() -> int:
-    """Return how many processes a launcher says that it has started, or 0."""
-    return max(int(os.environ.get(name) or 0) for name in _SIZE_SETTINGS)
 
 
 @functools.cache
@@ -33,13 +27,13 @@ def communicator() -> Any:
     try:
         from mpi4py import MPI
     except ImportError:
-        if launched() <= 1 and "PMIX_RANK" not in os.environ:
+        if launcher.ranks() <= 1 and "PMIX_RANK" not in os.environ:
             return None
         remedy = "Install the extra `mpi`."
         raise DistributedError("several ranks need mpi4py", remedy=remedy) from None
-    if MPI.COMM_WORLD.size < launched():
+    if MPI.COMM_WORLD.size < launcher.ranks():
         raise DistributedError(
-            f"{launched()} ranks were launched, but MPI sees {MPI.COMM_WORLD.size}",
+            f"{launcher.ranks()} ranks were launched, but MPI sees {MPI.COMM_WORLD.size}",
             remedy="Use the mpiexec of the MPI library that mpi4py loads.",
         )
     if MPI.COMM_WORLD.size == 1:
@@ -102,8 +96,7 @@ def _report_and_abort(report: Any, *error: Any) -> None:
     try:
         report(*error)
         print(f"rank {rank()} of {size()} has raised, and ends the job", file=sys.stderr)
-        sys.stderr.flush()
-        sys.stdout.flush()
+        launcher.hand_over_output()
     finally:
         if not MPI.Is_finalized():
             MPI.COMM_WORLD.Abort(1)
