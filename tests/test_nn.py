@@ -122,6 +122,7 @@ def test_cross_entropy_allows_impossible_classes_and_refuses_bad_labels():
 def test_mean_squared_error():
     assert float(nn.MSELoss()(np.array([1.0, 3]), np.zeros(2))) == 5
     assert float(nn.MSELoss("sum")(np.array([1.0, 3]), np.zeros(2))) == 10
+    assert float(nn.MSELoss()(np.array([2.0**30]), np.array([2**30 + 1]))) == 1
 
 
 def test_all_that_is_wrong_with_a_state_is_named_at_once():

@@ -22,9 +22,20 @@ def _reduced(losses: lf.Tensor, reduction: str, *inputs: Any, count: Any = None)
     return losses.astype(lf.result_type(*dtypes), copy=False)
 
 
+def _beside(x: lf.Tensor, target: Any) -> lf.Tensor:
+    """Return a target in at least float32. Python numbers and integers take the dtype of `x`."""
+    if isinstance(target, int | float) or lf.asarray(target).dtype.kind in "biu":
+        return lf.asarray(target, x.dtype, device=x.device)
+    return widened(target)
+
+
+def _difference(input: Any, target: Any) -> lf.Tensor:
+    return (x := widened(input)) - _beside(x, target)
+
+
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> lf.Tensor:
     """Return the squared difference."""
-    return _reduced(lf.square(widened(input) - widened(target)), reduction, input, target)
+    return _reduced(lf.square(_difference(input, target)), reduction, input, target)
 
 
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> lf.Tensor:
@@ -36,7 +47,7 @@ def _huber(input: Any, target: Any, width: float) -> lf.Tensor:
     """Return the absolute difference, rounded off within `width` of zero."""
     if width < 0:
         raise ValueError(f"beta and delta must not be negative, and one is {width}")
-    gap = abs(flat_at_zero(widened(input) - widened(target)))
+    gap = abs(flat_at_zero(_difference(input, target)))
     return lf.where(gap < width, 0.5 * gap * gap / width, gap - 0.5 * width) if width else gap
 
 
