@@ -193,6 +193,10 @@ def seconds_to_first_token(name):
         return time.perf_counter() - start
 
 
+def race_to_first_token(names, runs):
+    return {x: {"warm": min(seconds_to_first_token(x) for _ in range(runs))} for x in names}
+
+
 def seconds_to_read_gpt2():
     """Return the time of the fastest pass over as many bytes as a token's weights have."""
     x = Worker.library.array(np.ones((LAYERS * 12 * 768 + 50257, 768), np.float32))
@@ -224,8 +228,8 @@ def main():
         if workload == "first_token":
             with tempfile.TemporaryDirectory() as cache:
                 os.environ["LAZYFRAME_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-                for label in ("first_token, empty caches", "first_token, full caches"):
-                    print_row(label, {x: {"warm": seconds_to_first_token(x)} for x in names}, names)
+                print_row("first_token, empty caches", race_to_first_token(names, 1), names)
+                print_row("first_token, full caches", race_to_first_token(names, 3), names)
             continue
         workers = {name: worker(name) for name in names}
         print_row(workload, times := race(workers, "networks", workload, "torch"), names)

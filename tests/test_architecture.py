@@ -48,9 +48,9 @@ def test_folders_import_only_from_earlier_ones():
     assert [(path, name) for path, name in pairs if LAYER[name[0]] > layer(path)] == []
 
 
-@pytest.mark.parametrize("folder", [ROOT / "nn", ROOT.parent / "optim"], ids=["nn", "optim"])
-def test_libraries_use_public_names_alone(folder):
-    used = {name[0] for path in folder.rglob("*.py") for name in imported(path)}
+@pytest.mark.parametrize("files", ["lazyframe/nn/*.py", "lazyframe/io.py", "optim/*.py"])
+def test_libraries_use_public_names_alone(files):
+    used = {name[0] for path in ROOT.parent.glob(files) for name in imported(path)}
     assert used <= {*lazyframe.__all__, "nn"}
 
 

@@ -184,6 +184,21 @@ def test_a_layer_agrees_with_pytorch(case, mode):
     agree(mode, *case)
 
 
+LARGE = [
+    (layer("Conv2d", 19, 37, 3, 1, 1), (3, 19, 21, 23)),
+    (layer("Conv2d", 3, 35, 7, 2, 3), (2, 3, 45, 50)),
+    (layer("Conv2d", 18, 36, 3, padding=2, dilation=2, groups=18), (2, 18, 20, 33)),
+    (layer("ConvTranspose2d", 33, 18, 4, 2, 1), (2, 33, 9, 17)),
+    (layer("MaxPool2d", 3, 2, 1), (3, 17, 35, 38)),
+    (layer("LSTM", 20, 67), (21, 9, 20)),
+]
+
+
+@pytest.mark.parametrize(("build", "shape"), LARGE)
+def test_a_layer_that_needs_tiles_agrees_with_pytorch(build, shape):
+    agree(lf.compile, build, 0.1 * normal(*shape))
+
+
 def test_batch_norm_uses_its_running_statistics_out_of_training(mode):
     agree(mode, layer("BatchNorm2d", 4), IMAGES, training=False)
 
