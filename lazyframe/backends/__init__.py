@@ -34,7 +34,7 @@ _registered: dict[str, Backend] = {}
 
 def register_backend(name: str, backend: Backend) -> None:
     """Make a back end available to `compile(fn, backend=name)`."""
-    if name in _BUILT_IN or name in _registered:
+    if name in (*_BUILT_IN, "cuda") or name in _registered:
         raise ValueError(f"there is already a back end named {name!r}")
     if not callable(getattr(backend, "compile", None)):
         raise TypeError("a back end needs a method compile(graph)")
@@ -53,5 +53,7 @@ def find_backend(name: str) -> Backend:
 def compile_on(device: str, graph: Graph) -> Executable:
     """Compile a graph with a device's own back end, and its kernels for custom operations."""
     if type(device) is Cuda:
-        raise NotImplementedError("the CUDA back end has no compiler yet")
+        from lazyframe.backends.cuda import backend  # which imports CuPy
+
+        return backend.compile(graph, device)
     return find_backend("cpu").compile(with_kernels(graph, "cpu"))

@@ -52,17 +52,23 @@ def _python(name: str, function: Callable[..., Any]) -> Kernel:
         found = function(*views, **settings)
         results = list(map(np.asarray, found if isinstance(found, tuple | list) else [found]))
         del found
-        if len(results) != len(types):
-            raise ShapeError(f"the kernel of {name} gave {len(results)} results, not {len(types)}")
-        for at, wanted in enumerate(types):
-            if (given := ArrayType(results[at].shape, results[at].dtype)) != wanted:
-                error = DTypeError if given.shape == wanted.shape else ShapeError
-                raise error(f"the kernel of {name} gave a {given} where the op has a {wanted}")
+        require_types(name, results, types)
+        for at in range(len(results)):
             if not memory.is_spare(results, at):  # the kernel may write to it again
                 results[at] = memory.copy(results[at])
         return results
 
     return call
+
+
+def require_types(name: str, results: Sequence[Array], types: Sequence[ArrayType]) -> None:
+    """Raise unless a kernel's results are those that its op declares."""
+    if len(results) != len(types):
+        raise ShapeError(f"the kernel of {name} gave {len(results)} results, not {len(types)}")
+    for result, wanted in zip(results, types, strict=True):
+        if (given := ArrayType(result.shape, result.dtype)) != wanted:
+            error = DTypeError if given.shape == wanted.shape else ShapeError
+            raise error(f"the kernel of {name} gave a {given} where the op has a {wanted}")
 
 
 def _native(name: str, pointer: Any, attribute_types: Mapping[str, Any]) -> Kernel:

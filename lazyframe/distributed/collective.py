@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,9 +21,9 @@ from lazyframe.primitives.sources import Literal, literal
 from lazyframe.primitives.views import permute
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.operands import is_known
-from lazyframe.tensor.storage import read, replace
+from lazyframe.tensor.storage import read
 from lazyframe.tracing.frames import Transform
-from lazyframe.tracing.printing import PRINTED
+from lazyframe.tracing.printing import PRINTED, pass_on
 
 # `reduce` gives the sum to the root and zeros to the others. `scatter` gives each its row of it.
 _TRANSPOSES = {
@@ -44,6 +45,7 @@ class Collective(Host):
     kind: str
     root: int
     description: str
+    is_effect: ClassVar[bool] = True
 
     def infer(self, x: Node | Array, *_: Node) -> ArrayType:
         shapes = {"gather": (world.size(), *x.shape), "scatter": x.shape[1:]}
@@ -77,7 +79,7 @@ class Collective(Host):
         if is_known(result):
             runtime.compute([result, token])
         if is_ordered:
-            replace(PRINTED, token)
+            pass_on(token)
         return result
 
     def _derivative(self, kind: str) -> Collective:
@@ -110,6 +112,8 @@ class Collective(Host):
 @dataclass(frozen=True, slots=True)
 class After(Host):
     """A token that is true once its input has been computed."""
+
+    is_effect: ClassVar[bool] = True
 
     def infer(self, x: Node) -> ArrayType:
         return ArrayType((), BOOL)

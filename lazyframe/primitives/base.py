@@ -112,6 +112,9 @@ class Host(Primitive):
 
     __slots__ = ()
 
+    # It only hands values to the world outside, so a GPU gives `reference` copies on the host.
+    is_effect: ClassVar[bool] = False
+
     def is_native(self, node: Node) -> bool:
         return False
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Print(Host):
 
     template: str
     render: Callable[..., str]
+    is_effect: ClassVar[bool] = True
 
     def attributes(self) -> str:
         return repr(self.template)

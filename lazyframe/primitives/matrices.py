@@ -37,16 +37,22 @@ def stack_of(operands: Sequence[Node | Array]) -> Shape:
 
 
 def or_nan(
-    compute: Callable[..., Sequence[Array]], arrays: Sequence[Array], types: Sequence[ArrayType]
+    compute: Callable[..., Sequence[Array]],
+    arrays: Sequence[Array],
+    types: Sequence[ArrayType],
+    xp: Any = np,
 ) -> list[Array]:
-    """Return a routine's results, with NaN where it fails, and whether each matrix succeeded."""
+    """Return a routine's results, with NaN where it fails, and whether each matrix succeeded.
+
+    Here and below, `xp` is the arrays' library: NumPy or CuPy.
+    """
     stack = stack_of(arrays)
-    is_ok = np.ones(stack, bool)
+    is_ok = xp.ones(stack, bool)
     try:
         results = compute(*arrays)
     except np.linalg.LinAlgError:  # NumPy does not say which, and the others may yet be wanted
-        results = [np.full(shape, np.nan, dtype) for shape, dtype in types]
-        arrays = [np.broadcast_to(x, stack + x.shape[-2:]) for x in arrays]
+        results = [xp.full(shape, np.nan, dtype) for shape, dtype in types]
+        arrays = [xp.broadcast_to(x, stack + x.shape[-2:]) for x in arrays]
         for at in np.ndindex(stack):
             try:
                 for whole, part in zip(results, compute(*(x[at] for x in arrays)), strict=True):
@@ -54,7 +60,7 @@ def or_nan(
             except np.linalg.LinAlgError:
                 is_ok[at] = False
     pairs = zip(results, types, strict=True)
-    return [*(np.asarray(x, dtype, order="C") for x, (_, dtype) in pairs), is_ok]
+    return [*(xp.asarray(x, dtype, order="C") for x, (_, dtype) in pairs), is_ok]
 
 
 def product(*factors: Term) -> Term:
@@ -204,11 +210,7 @@ class Adjugate(Stacked):
         is_in_range = np.isfinite(determinant) & (abs(determinant) >= np.finfo(a.dtype).tiny)
         if condition < WORST_INVERTED and is_in_range.all():
             return np.asarray(determinant * inverted)
-        is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
-        u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
-        others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
-        sign = np.linalg.det(u @ vh)[..., None, None]
-        return np.where(is_finite, sign * ((u * others[..., None, :]) @ vh).conj().mT, np.nan)
+        return np.asarray(adjugate_by_svd(a))
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
         assert tangents[0]
@@ -217,7 +219,15 @@ class Adjugate(Stacked):
         return (growth * Term(result) - product(inverted, da, Term(result))).node
 
 
-def _exponential(*series: Array) -> Array:
+def adjugate_by_svd(a: Array, xp: Any = np) -> Any:
+    is_finite = xp.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vh = xp.linalg.svd(xp.where(is_finite, a, 0))
+    others = xp.where(xp.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    sign = xp.linalg.det(u @ vh)[..., None, None]
+    return xp.where(is_finite, sign * ((u * others[..., None, :]) @ vh).conj().mT, np.nan)
+
+
+def exponential(*series: Array, xp: Any = np) -> Array:
     """Return the exponential of the first array or, given a second, its derivative along that.
 
     It halves until a Padé approximant is exact to double precision, then squares as often. Each
@@ -229,26 +239,30 @@ def _exponential(*series: Array) -> Array:
         z[1:] += x[1:] @ y[0]
         return z
 
-    def half(first: int) -> Array:
+    def half(first: int) -> Any:
         """Return the terms of every other order, as a polynomial in the square."""
         weights = [math.comb(13, k) / math.perm(26, k) for k in range(first, 14, 2)]
-        low, high = (np.tensordot(weights[at : at + 3], powers, 1) for at in (1, 4))
-        low[0] += weights[0] * np.eye(x.shape[-1])
-        return np.asarray(low + times(powers[2], high))
+        low, high = (xp.tensordot(xp.asarray(weights[at : at + 3]), powers, 1) for at in (1, 4))
+        low[0] += weights[0] * xp.eye(x.shape[-1])
+        return low + times(powers[2], high)
 
-    x = np.array(np.broadcast_arrays(*series), promote((series[0].dtype, FLOAT64)))
-    norms = np.abs(x[0]).sum(-2, keepdims=True).max(-1, keepdims=True, initial=0)
-    halvings = np.maximum(np.frexp(norms / 4)[1], 0)
-    x = np.where(np.isfinite(norms), x, 0) * 0.5**halvings
+    if not series[0].size:
+        return series[0]
+    x = xp.stack(xp.broadcast_arrays(*series)).astype(promote((series[0].dtype, FLOAT64)))
+    norms = xp.abs(x[0]).sum(-2, keepdims=True).max(-1, keepdims=True)
+    halvings = xp.maximum(xp.frexp(norms / 4)[1], 0)
+    x = xp.where(xp.isfinite(norms), x, 0) * 0.5**halvings
     fourth = times(square := times(x, x), square)
-    powers = np.array([square, fourth, times(square, fourth)])
+    powers = xp.stack([square, fourth, times(square, fourth)])
     even, odd = half(0), times(x, half(1))
     result, below = even + odd, even - odd
-    result[0] = np.linalg.solve(below[0], result[0])
-    result[1:] = np.linalg.solve(below[0], result[1:] - below[1:] @ result[0])
-    for step in range(halvings.max(initial=0)):
-        np.copyto(result, times(result, result), where=step < halvings)
-    return np.where(np.isfinite(norms), result[-1], np.nan).astype(series[0].dtype)
+    result[0] = xp.linalg.solve(below[0], result[0])
+    if len(series) > 1:
+        result[1] = xp.linalg.solve(below[0], result[1] - below[1] @ result[0])
+    for step in range(int(halvings.max())):
+        xp.copyto(result, times(result, result), where=step < halvings)
+    found: Array = xp.where(xp.isfinite(norms), result[-1], np.nan)
+    return found.astype(series[0].dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,7 +274,7 @@ class Exponential(Stacked):
         return a.type
 
     def reference(self, a: Array) -> Array:
-        return _exponential(a)
+        return exponential(a)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
         return tangents[0] and ExponentialSlope()(primals[0], tangents[0])
@@ -274,7 +288,7 @@ class ExponentialSlope(Stacked):
         return a.type
 
     def reference(self, a: Array, e: Array) -> Array:
-        return _exponential(a, e)
+        return exponential(a, e)
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
         zero, rank, size = views.zeros(*result.type), result.ndim, result.shape[-1]

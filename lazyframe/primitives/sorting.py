@@ -70,7 +70,7 @@ def _precedes(a: Expr, b: Expr) -> Expr:
     return ~(b <= a) & a.eq(a) if a.dtype in FLOATING else a < b
 
 
-def _taken(x: Node, places: Node) -> Node:
+def taken(x: Node, places: Node) -> Node:
     """Return the elements at positions in each row."""
     rows = reshape(Iota(x.size // x.shape[-1])(), (*x.shape[:-1], 1))
     return Gather(contiguous(()))(x, (Term(rows) * x.shape[-1] + Term(places)).node)
@@ -106,7 +106,7 @@ class Sort(Stacked):
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
         (x,), (tangent,) = primals, tangents
-        return _taken(tangent, ArgSort()(x)) if x.size and tangent else None
+        return taken(tangent, ArgSort()(x)) if x.size and tangent else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +138,7 @@ class Partition(Stacked):
         (x,), (tangent,) = primals, tangents
         # `ArgPartition` may arrange them otherwise, so elements are matched by their ranks.
         ranks = ArgSort()(ArgSort()(result))
-        return _taken(tangent, _taken(ArgSort()(x), ranks)) if x.size and tangent else None
+        return taken(tangent, taken(ArgSort()(x), ranks)) if x.size and tangent else None
 
 
 @dataclass(frozen=True, slots=True)

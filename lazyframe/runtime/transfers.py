@@ -22,11 +22,8 @@ def moved(array: Any, device: str | None) -> Any:
     """Return an array's values on a device: the array itself, if it is there already."""
     if type(device) is not Cuda:
         return np.asarray(array)
-    if not isinstance(array, np.ndarray) and array.gpu.device is device:
-        return array
-    on_host = np.asarray(array)
     with gpu_of(device) as gpu:
-        return gpu.upload(on_host)
+        return gpu.own(array)
 
 
 def wait() -> None:

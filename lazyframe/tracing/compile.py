@@ -97,7 +97,12 @@ class Cache:
 
         def build(graph: Graph, device: str) -> Executable:
             def run(*arrays: Array) -> Sequence[Array]:
-                texts.append(explain(with_kernels(graph, device), arrays))
+                if device is CPU:
+                    texts.append(explain(with_kernels(graph, device), arrays))
+                else:
+                    from lazyframe.backends.cuda import backend
+
+                    texts.append(backend.explain(graph))
                 if entry.is_spent:
                     return self._build(graph, device)(*arrays)
                 raise _Explained

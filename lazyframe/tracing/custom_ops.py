@@ -67,10 +67,16 @@ class CustomOp:
         self._attribute_types = _annotations(function, keywords)
 
     def register_kernel(self, backend: str, kernel: Any) -> None:
-        """Compute the op on one back end with a function on arrays, or a C function pointer."""
-        find_backend(backend)
-        adapted = kernels.adapted(self.name, kernel, self._attribute_types)
-        self._definition.kernels[backend] = adapted
+        """Compute the op on one back end with a function on its arrays, or with native code.
+
+        That is a C function pointer, or for "cuda" a string of CUDA C.
+        """
+        if backend == "cuda":
+            from lazyframe.backends.cuda.custom import adapted
+        else:
+            find_backend(backend)
+            adapted = kernels.adapted
+        self._definition.kernels[backend] = adapted(self.name, kernel, self._attribute_types)
         forget_executables()
         runtime.forget_executables()
 

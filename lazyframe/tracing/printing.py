@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyframe import runtime, tree
 from lazyframe.dtypes import BOOL
-from lazyframe.graph import constant
+from lazyframe.graph import Node, constant
 from lazyframe.primitives.effects import Print
 from lazyframe.primitives.sources import Transfer, literal
 from lazyframe.tensor.frames import RuntimeNumber, current
@@ -43,4 +43,9 @@ def debug_print(fmt: Any, /, *args: Any, **kwargs: Any) -> None:
     token = Print(fmt, render)(read(PRINTED), frame.running() or literal(True, BOOL), *nodes)
     if is_known(token):
         runtime.compute([token])
+    pass_on(token)
+
+
+def pass_on(token: Node) -> None:
+    """Make the next effect follow the one that gave a token, on whichever device it is."""
     replace(PRINTED, Transfer(token.device, None)(token) if token.device else token)

@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 
 from lazyframe.backends import memory
-from lazyframe.devices import Cuda
+from lazyframe.devices import Cuda, as_device
 from lazyframe.dtypes import UINT8, Array, DType, as_dtype
 from lazyframe.errors import DeviceMemoryError
 from lazyframe.shapes import Layout, Shape, contiguous
@@ -151,6 +151,11 @@ class Gpu:
         new.assign(np.asarray(array, order="C"))
         return new
 
+    def own(self, array: Any) -> DeviceArray:
+        """Return an array from any device as one on this: itself, or a copy."""
+        is_own = type(array) is DeviceArray and array.gpu is self
+        return array if is_own else self.upload(np.asarray(array))
+
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """Copy between two addresses, by which the driver tells the host from the device."""
         if nbytes:
@@ -198,3 +203,9 @@ _opened: dict[Cuda, Gpu] = {}
 def open_gpu(device: Cuda) -> Gpu:
     """Return the one `Gpu` of a device."""
     return _opened.get(device) or _opened.setdefault(device, Gpu(device))
+
+
+def current_gpu() -> Gpu:
+    """Return the GPU that a host step runs on."""
+    device: Any = as_device(f"cuda:{cupy.cuda.runtime.getDevice()}")
+    return open_gpu(device)
