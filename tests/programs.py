@@ -352,3 +352,24 @@ def in_a_loop(lf):
         return functools.partial(lf.compile(looped), lf.asarray(1))
 
     return wrap
+
+
+def in_a_scan(lf):
+    """Return a wrapper that compiles a program as the second of two steps, stacking its results."""
+
+    def wrap(fn):
+        def step(is_live, slices):
+            own = [lf.where(is_live, x, lf.zeros_like(x)) for x in slices]
+            results = [*fn(*own), *own]
+            # Each result feeds the carry, so that none of the work can leave the loop.
+            return lf.all(lf.stack([lf.all(x == x) for x in results])), results
+
+        def scanned(*arguments):
+            _, stacks = lf.scan(step, lf.asarray(False), [lf.stack([x, x]) for x in arguments])
+            for x, stack in zip(arguments, stacks[-len(arguments) :], strict=True):
+                x[...] = stack[1]
+            return [stack[1] for stack in stacks[: -len(arguments)]]
+
+        return lf.compile(scanned)
+
+    return wrap

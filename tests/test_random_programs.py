@@ -41,6 +41,13 @@ def test_as_the_body_of_a_loop(program):
     programs.check(program, lf, programs.in_a_loop(lf))
 
 
+@given(drawn(programs.SMALL))
+def test_as_a_step_of_a_scan_that_is_cut_into_tiles(program):
+    with pytest.MonkeyPatch.context() as patch:
+        programs.shrink_thresholds(patch)
+        programs.check(program, lf, programs.in_a_scan(lf))
+
+
 @pytest.mark.parametrize("target", targets.supported())
 @given(drawn(programs.LARGE))
 def test_compiled_at_sizes_that_have_tiles_and_threads(target, program):

@@ -17,7 +17,7 @@ from lazyframe.compiler.lowering import Lowered
 from lazyframe.compiler.merging import merged
 from lazyframe.compiler.nests import cuts, factors
 from lazyframe.kernel.expr import Buffer
-from lazyframe.kernel.loops import Pass
+from lazyframe.kernel.loops import Pass, Repeat
 
 WINDOW = 24
 MOST_PASSES = 12
@@ -36,6 +36,7 @@ class Group:
     rows: int
     is_closed: bool = False
     after: set[Group] = field(default_factory=set)
+    patched: set[Buffer] = field(default_factory=set)  # written in part, so not to be read here
 
 
 def fuse(passes: Sequence[Pass], lowered: Lowered, wishes: Mapping[Buffer, Buffer]) -> list[Group]:
@@ -54,13 +55,20 @@ def fuse(passes: Sequence[Pass], lowered: Lowered, wishes: Mapping[Buffer, Buffe
         after = producers.union(*(readers[wishes[b]] for b in each.writes if b in wishes))
         siblings = {group for buffer in each.reads for group in readers[buffer][-4:]}
         siblings.update(group for buffer in each.writes for group in writers[buffer][-4:])
-        recent = [] if bases else groups[: -WINDOW - 1 : -1]
+        # A patch runs alone, since its buffer may be another's memory, unless nothing reads that.
+        is_alone = bool(bases) and (
+            isinstance(each, Repeat)
+            or bool(each.ordered)
+            or not set(each.reads).isdisjoint(each.writes)
+            or any(writers[base] or needs[base] > 1 for base in bases)
+        )
+        recent = [] if is_alone else groups[: -WINDOW - 1 : -1]
+        recent = [g for g in recent if g.patched.isdisjoint(each.reads)]
         candidates = [g for g in recent if g in producers] + [g for g in recent if g in siblings]
         group = next((g for g in candidates if _join(groups, g, new, after, needs)), None)
         if group is None:
-            # A patch runs alone, since its buffer may be another's memory.
-            group = Group([new], new.most_rows, is_closed=bool(bases), after=after)
-            groups.append(group)
+            groups.append(group := Group([new], new.most_rows, is_closed=is_alone, after=after))
+        group.patched.update(buffer for buffer in each.writes if buffer in lowered.initial)
         for buffer in each.writes:
             writers[buffer].append(group)
         for buffer in (*each.reads, *bases):
@@ -117,7 +125,7 @@ def _shared_rows(profiles: Sequence[Profile], new: Profile) -> bool:
         for buffer in new.traffic
         if buffer in old.traffic and min(old.aligned_rows[buffer], new.aligned_rows[buffer]) > 1
     ]
-    is_large = max(x.cost for x in profiles) > LONGEST_ROW
+    is_large = max(x.cost for x in (*profiles, new)) > LONGEST_ROW
     return any(is_large or buffer.nbytes >= LEAST_SHARED_BYTES for buffer in shared)
 
 

@@ -47,7 +47,7 @@ def _prefixes(groups: Sequence[Group]) -> Iterator[list[Profile]]:
     for group in groups:
         for of in group.profiles:
             each = of.each
-            if group.is_closed or not each.axes or each.folds or each.ordered:
+            if group.patched or not each.axes or each.folds or each.ordered:
                 return
             row, rows = each.axes[0], _rows(of)
             loads = [x for x in each.loads if x.buffer in row_sizes]

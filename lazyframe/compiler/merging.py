@@ -68,10 +68,16 @@ def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> P
     if not is_epilogue and a.folds and any(map(_is_total, walk(known.values()))):
         return None
     shared = (x for x in set(a.loads).intersection(b.loads) if len(x.axes) == len(axes))
-    if not known and next(shared, None) is None and set(a.writes).isdisjoint(b.writes):
+    is_related = known or next(shared, None) is not None or _slices(a) & _slices(b)
+    if not is_related and set(a.writes).isdisjoint(b.writes):
         return None  # nothing would be saved
     b = b.changed(lambda expr: known.get(expr, expr) if isinstance(expr, Load) else expr)
     return Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)
+
+
+def _slices(each: Pass) -> set[Expr]:
+    """Return the offsets of the slices that a pass reads, as a turn of a loop does."""
+    return {shift for x in each.loads for shift in x.args if x.axes and not shift.axes}
 
 
 def _is_total(expr: Expr) -> bool:

@@ -52,11 +52,11 @@ def as_product(each: Pass) -> Product | None:
     return None
 
 
-def normalised(each: Pass) -> Pass:
+def normalised(each: Pass, *, is_repeated: bool = False) -> Pass:
     """Return a pass with few loops, in the order in which it is best cut into tiles."""
     each = _unroll_short_axes(coalesced(_follow_memory(coalesced(each))))
     if product := as_product(each):
-        return _lead_product(each, product)
+        return _lead_product(each, product, is_repeated)
     leading = list(itertools.takewhile(each.reduced.__contains__, each.axes))
     is_shallow = volume(leading) < 256 and volume(each.parallel) > 4 * volume(leading)
     if each.folds and (is_shallow or each.ordered & set(leading)):
@@ -76,7 +76,7 @@ def _follow_memory(each: Pass) -> Pass:
     return _led_by(each, by_stride(each.axes, largest.index))
 
 
-def _lead_product(each: Pass, product: Product) -> Pass:
+def _lead_product(each: Pass, product: Product, is_repeated: bool) -> Pass:
     """Put first the axis along which tiles read the larger operand only once."""
     all_rows = by_stride([*product.other_rows, product.rows], each.stores[0].index)
     rows, columns, depth = volume(all_rows), product.columns.extent, volume(each.reduced)
@@ -86,7 +86,8 @@ def _lead_product(each: Pass, product: Product) -> Pass:
     if volume(stack) < 4 and (is_thin or depth > DEEPEST_PANEL):
         return _led_by(each, [*stack, *(axis for axis in each.axes if axis in each.reduced)])
     is_right_small = columns * depth * width <= CACHED_BYTES
-    is_tall = rows * volume(stack) >= max(columns, 128)
+    # In a loop, each core still has a small operand in its cache from the turn before.
+    is_tall = rows * volume(stack) >= (24 if is_repeated else max(columns, 128))
     if (is_right_small and is_tall) or columns < 128:
         return _led_by(each, [*stack, *all_rows])
     while volume(all_rows[1:]) >= ROWS_FOR_A_PANEL:

@@ -37,7 +37,8 @@ def plan(graph: Graph, is_body: bool = False, tiler: Tiler | None = None) -> Pro
         lowered = scalarised(lowered)
     wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}
     wishes |= lowered.initial
-    passes = readers_first(list(map(normalised, lowered.passes)), lowered.initial, wishes)
+    passes = [normalised(each, is_repeated=is_body) for each in lowered.passes]
+    passes = readers_first(passes, lowered.initial, wishes)
     groups = fuse(passes, lowered, wishes)
     kernels = (tiler or _kernels)(_without_dead_stores(groups, lowered), lowered)
     program = place(graph, lowered, list(kernels), is_body)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 
 from lazyframe.compiler.costs import Profile, bytes_of_a_row, profile, terms_of_a_partial
 from lazyframe.compiler.nests import (
@@ -114,6 +115,8 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
         return (PRODUCT_COLUMN_BYTES >> is_deep) // of.product.right.dtype.itemsize
     if axis in each.reduced and not each.reduced.issuperset(inner):
         return -(-terms_of_a_partial(of.product) // volume(each.reduced.intersection(inner)))
+    if axis in each.reduced and not inner:
+        return 2  # or joining the partial totals would be the same job again
     is_across = any(
         abs(x.index.stride(axis)) == 1 and x.index.axes.intersection(inner) for x in each.accesses
     )
@@ -141,7 +144,7 @@ def _split_folds(each: Pass, across: Sequence[Axis]) -> tuple[Pass, Pass]:
         stores.append(Store(partial, slot, fold(total.monoid, total.over - {*across}, *total.args)))
         joined[total] = fold(total.monoid, across, load(partial, slot))
     new = _replaced([store.value for store in final], joined)
-    join = Pass((*across, *kept), tuple(Store(x.buffer, x.index, new[x.value]) for x in final))
+    join = Pass((*across, *kept), tuple(replace(x, value=new[x.value]) for x in final))
     singles = {axis: Index() for axis in join.axes if axis.extent == 1}
     join = join.reindexed(singles, [axis for axis in join.axes if axis not in singles])
     return Pass(each.axes, tuple(stores)), join

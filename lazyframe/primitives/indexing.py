@@ -114,7 +114,8 @@ class Scatter(Patch):
         new = value[ravel(which + inside, shape).through(contiguous(value.shape).broadcast(shape))]
         at = ravel(inside, self.window.shape).through(self.window)
         # From memory, so that the place differs from step to step for all that a back end knows.
-        shift = offsets.gather(ravel(which, offsets.shape))
+        place = ravel(which, offsets.shape)
+        shift = offsets.gather(place) if place.terms else offsets[place]
         if self.kind:
             new = self.kind.op.element(value.dtype, nest.result.gather(at, shift), new)
         nest.store(at, new, shift)

@@ -95,6 +95,7 @@ class _Motion:
     def hoist(self) -> None:
         """Make variables of the nodes that are better computed before the loop."""
         nodes = [x for x in self.order if x in self.early and x.inputs and self._pays(x)]
+        nodes += dict.fromkeys(x.inputs[1] for x in self.order if self._has_turned_operand(x))
         for node, found in zip(nodes, _for_all_steps(self.steps, nodes), strict=True):
             (self.steps.slices if found.is_mapped else self.steps.fixed)[node] = found.node
 
@@ -132,6 +133,14 @@ class _Motion:
         if node not in self.varying:
             return bool(node.scopes) or (node.size >= VECTOR and not isinstance(op, Patch))
         return isinstance(op, MatMul) or not op.is_native(node) or self._width(node) < VECTOR
+
+    def _has_turned_operand(self, node: Node) -> bool:
+        """Whether each step would have to transpose a product's fixed right operand."""
+        match node:
+            case Node(MatMul(), [_, Node(View(layout)) as right]) if node not in self.early:
+                is_across = layout.strides[-1] > 1 and layout.shape[-1] >= VECTOR
+                return is_across and right not in self.varying and right in self.early
+        return False
 
     def _width(self, node: Node) -> int:
         return max(x.size for x in (node, *node.inputs) if x in self.varying)
