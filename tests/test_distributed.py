@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from exported import need
 
 ROOT = Path(__file__).parent.parent
 MPIEXEC = Path(sys.executable).with_name("mpiexec")  # from the mpich wheel
@@ -25,6 +26,12 @@ def launch(ranks, *arguments, **options):
 def test_the_laws_hold(ranks):
     done = launch(ranks, ROOT / "tests/on_each_rank.py")
     assert (done.returncode, done.stdout) == (0, f"{ranks} ranks passed\n"), done.stderr
+
+
+def test_tensors_on_gpus_go_through_nccl():
+    need("g++")  # for the double's kernels
+    done = launch(2, ROOT / "tests/on_each_gpu.py")
+    assert (done.returncode, done.stdout) == (0, "passed\n"), done.stderr
 
 
 def test_ranks_train_to_the_weights_of_one_process(tmp_path):

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from lazyframe import launcher
 from lazyframe import tree as trees
+from lazyframe.devices import Cuda
 from lazyframe.distributed import world
 from lazyframe.distributed.collective import Collective
 from lazyframe.distributed.world import rank, size
-from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT64, DType, widened
+from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT64, widened
 from lazyframe.errors import DistributedError, DTypeError
 from lazyframe.graph import Node
 from lazyframe.primitives.elementwise import cast, divide
@@ -70,14 +71,15 @@ def _sent(x: Node, kind: str, root: int, description: str) -> Node:
 
 
 def _by_dtype(tree: Any, call: str, exchange: Callable[[Node, str], Node]) -> Any:
-    """Exchange one flat message for each dtype in a tree, and cut the answers into leaves again."""
+    """Exchange one flat message for each dtype and device, and cut the answers into leaves."""
     leaves, structure = trees.flatten(tree)
     nodes = list(map(as_node, leaves))
     places = ("".join(f"[{key!r}]" for key in path) for path in structure.paths())
     listed = ", ".join(f"{at} {x.type}".strip() for at, x in zip(places, nodes, strict=True))
-    groups: dict[DType | int, list[int]] = defaultdict(list)
+    groups: dict[Hashable, list[int]] = defaultdict(list)
     for number, x in enumerate(nodes):
-        groups[x.dtype if size() > 1 else number].append(number)  # one rank need not pack
+        key = x.dtype, x.device if type(x.device) is Cuda else None
+        groups[key if size() > 1 else number].append(number)  # one rank need not pack
     for numbers in groups.values() or [[]]:
         parts = [reshape(nodes[number], (nodes[number].size,)) for number in numbers]
         if not any(part.size for part in parts):  # the ranks must meet even so

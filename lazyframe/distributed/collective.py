@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
 from lazyframe import runtime
-from lazyframe.backends import memory
 from lazyframe.distributed import world
 from lazyframe.dtypes import BOOL, HALF, Array, widened
 from lazyframe.graph import ArrayType, Node, Nodes
@@ -45,23 +45,21 @@ class Collective(Host):
     kind: str
     root: int
     description: str
-    is_effect: ClassVar[bool] = True
+    takes_device_arrays = True
 
     def infer(self, x: Node | Array, *_: Node) -> ArrayType:
         shapes = {"gather": (world.size(), *x.shape), "scatter": x.shape[1:]}
         return ArrayType(shapes.get(self.kind, x.shape), x.dtype)
 
-    def reference(self, x: Array, token: Array, is_running: Array) -> Array:
-        result = memory.allocator(*self.infer(x))()
-        if self.kind == "reduce" or not is_running:
-            result[...] = 0
-        if is_running:
-            from lazyframe.distributed import mpi  # one rank needs no mpi4py
-
-            with world.lock:
-                world.require_agreement(f"{self.description}, sent as {x.dtype}{list(x.shape)}")
-                mpi.exchange(self.kind, self.root, np.asarray(x, order="C"), result)
-        return result
+    def reference(self, x: Any, token: Any, is_running: Any) -> Any:
+        # Each is imported when needed, since it needs mpi4py or CuPy.
+        name = "mpi" if isinstance(x, np.ndarray) else "nccl"
+        transport = importlib.import_module(f"{__package__}.{name}")
+        if not is_running:
+            return transport.zeros(self.infer(x), x)
+        with world.lock:
+            world.require_agreement(f"{self.description}, {x.dtype}{list(x.shape)} by {name}")
+            return transport.exchange(self.kind, self.root, x, self.infer(x))
 
     def of(self, x: Node) -> Node:
         """Return the result for `x`, in program order. In plain code the exchange happens now."""
@@ -113,13 +111,13 @@ class Collective(Host):
 class After(Host):
     """A token that is true once its input has been computed."""
 
-    is_effect: ClassVar[bool] = True
+    takes_device_arrays = True
 
     def infer(self, x: Node) -> ArrayType:
         return ArrayType((), BOOL)
 
-    def reference(self, x: Array) -> Array:
-        return np.array(True)
+    def reference(self, x: Any) -> Any:
+        return np.array(True) if isinstance(x, np.ndarray) else x.gpu.upload(np.array(True))
 
     def batch(self, result: Node, x: Batch) -> Node:
         return self(x.node)

@@ -1,4 +1,4 @@
-"""Exchanging NumPy arrays. All are C-ordered, and of one shape and dtype on all ranks."""
+"""Exchanging NumPy arrays. All are of one shape and dtype on all ranks."""
 
 from __future__ import annotations
 
@@ -8,13 +8,20 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from lazyframe.backends import memory
 from lazyframe.distributed.world import communicator
 from lazyframe.dtypes import UINT8, Array, DType
+from lazyframe.graph import ArrayType
 
 
-def exchange(kind: str, root: int, given: Array, result: Array) -> None:
-    """Fill in the result of a collective. That of `reduce` is left alone, except on the root."""
-    world = communicator()
+def zeros(type: ArrayType, like: Array) -> Array:
+    return np.zeros(*type)
+
+
+def exchange(kind: str, root: int, x: Array, type: ArrayType) -> Array:
+    """Return the result of a collective, which is of `type`."""
+    world, given = communicator(), np.asarray(x, order="C")
+    result = zeros(type, x) if kind == "reduce" else memory.allocator(*type)()
     if kind == "sum":
         world.Allreduce(given, result)
     elif kind in ("max", "min"):
@@ -29,6 +36,7 @@ def exchange(kind: str, root: int, given: Array, result: Array) -> None:
         if world.rank == root:
             result[...] = given
         world.Bcast(_bytes(result), root)
+    return result
 
 
 def _bytes(array: Array) -> Array:
