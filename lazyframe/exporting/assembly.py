@@ -130,7 +130,7 @@ def assemble(interface: Interface, name: str, target: Target) -> bytes:
     (part,) = partition(whole)
     kernels, image = native.generate(part.graph, target)
     slots, data = _Slots(interface, part.graph, image), _Data()
-    constants = {at: x.value for at, x in enumerate(part.takes) if x.op is DATA}
+    constants = {at: np.asarray(x.value) for at, x in enumerate(part.takes) if x.op is DATA}
     values = {
         "name": name,
         **formats.CODES,
@@ -180,7 +180,7 @@ def _private(ir: str) -> str:
 
 
 def _add_areas(
-    data: _Data, interface: Interface, slots: _Slots, constants: dict[int, Array | None]
+    data: _Data, interface: Interface, slots: _Slots, constants: dict[int, Array]
 ) -> dict[str, int]:
     def aligned(nbytes: int) -> int:
         return nbytes + -nbytes % 128
@@ -193,7 +193,6 @@ def _add_areas(
         rows.append((slot, 0 if is_zero else data.bytes(content), nbytes, end))
         end += aligned(nbytes)
     for slot, array in constants.items():
-        assert array is not None
         rows.append((slot, data.bytes(array.tobytes(), alignment=64), array.nbytes, 0))
     return {"areas": data.name("areas", rows), "state_bytes": end}
 
