@@ -29,6 +29,7 @@ def test_the_laws_hold(ranks):
 
 
 def test_tensors_on_gpus_go_through_nccl():
+    pytest.importorskip("gpu.double", reason="the double of a GPU needs CuPy")
     need("g++")  # for the double's kernels
     done = launch(2, ROOT / "tests/on_each_gpu.py")
     assert (done.returncode, done.stdout) == (0, "passed\n"), done.stderr

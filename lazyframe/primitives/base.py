@@ -114,6 +114,8 @@ class Host(Primitive):
 
     # It only hands values to the world outside, so a GPU gives `reference` copies on the host.
     is_effect: ClassVar[bool] = False
+    # Or else it may know the GPU's own arrays, and both take and give those.
+    takes_device_arrays: ClassVar[bool] = False
 
     def is_native(self, node: Node) -> bool:
         return False

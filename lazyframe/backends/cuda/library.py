@@ -26,7 +26,7 @@ from lazyframe.transforms.operations import KernelCall
 def run(node: Node, operands: Sequence[Any], gpu: Gpu) -> Any:
     """Return a node's new array, or one for each result of a bundle."""
     op: Any = node.op
-    if isinstance(op, Pick | KernelCall):
+    if isinstance(op, Pick | KernelCall) or (isinstance(op, Host) and op.takes_device_arrays):
         return op.reference(*operands)
     if isinstance(op, Host) and op.is_effect:
         return gpu.upload(op.reference(*map(np.asarray, operands)))
