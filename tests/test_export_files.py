@@ -164,3 +164,15 @@ def test_a_save_that_fails_halfway_leaves_the_old_file(library, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (code, path.read_text(), list(tmp_path.iterdir())) == (FILE_ERROR, "old", [path])
+
+
+def test_a_model_goes_through_c_by_save_and_load(tmp_path):
+    exported, given, restored = (nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3)) for _ in "123")
+    x, path = np.arange(8, dtype=np.float32).reshape(2, 4), tmp_path / "model.safetensors"
+    given(x)  # which moves its running statistics
+    state = State(Library(tmp_path, exported.eval(), x))
+    lf.save(path, given.state_dict())
+    assert state.load(path) == state.save(path) == 0
+    restored.load_state_dict(lf.load(path))
+    for model in (given, restored):
+        assert_array_equal(state(x)[0], lf.compile(model.eval())(x))
