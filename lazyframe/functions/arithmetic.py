@@ -283,11 +283,12 @@ def clip(
     if x.dtype in INTEGER:  # a Python integer beyond the dtype's range limits nothing
         low = None if isinstance(low, int) and low <= np.iinfo(x.dtype).min else low
         high = None if isinstance(high, int) and high >= np.iinfo(x.dtype).max else high
-    steps = [(op, b) for op, b in ((maximum, low), (minimum, high)) if b is not None]
-    result, *bounds = map(wrap, promoted(x, *(bound for _, bound in steps)))
+    limits = (arithmetic.maximum, low), (arithmetic.minimum, high)
+    steps = [(op, bound) for op, bound in limits if bound is not None]
+    result, *bounds = promoted(x, *[bound for _, bound in steps])
     for (op, _), bound in zip(steps, bounds, strict=True):
         result = op(result, bound)
-    return deliver(read(result), out)
+    return deliver(result, out)
 
 
 abs, conj, mod, true_divide, around, fix = absolute, conjugate, remainder, divide, round, trunc

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import Array, as_dtype
+from lazyframe.dtypes import Array, DType, as_dtype, promote
 from lazyframe.errors import ShapeError
 from lazyframe.functions.creation import array, iota, zeros
 from lazyframe.functions.shaping import (
@@ -25,12 +26,11 @@ from lazyframe.functions.shaping import (
     reshape,
 )
 from lazyframe.primitives import views
-from lazyframe.shapes import as_axis, as_shape
+from lazyframe.shapes import Shape, as_axis, as_shape
 from lazyframe.tensor.operands import (
     ArrayLike,
     as_node,
     as_tensor,
-    common_dtype,
     deliver,
     from_array,
     is_known,
@@ -63,14 +63,24 @@ def concatenate(
         raise ShapeError("there is nothing to join")
     if axis is None:
         parts, axis = [views.reshape(x, (x.size,)) for x in parts], 0
-    axis = as_axis(axis, parts[0].ndim)
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
-        listed = " and ".join(dict.fromkeys(str(x.shape) for x in parts))
+    axis, common = _agreement(operator.index(axis), *[(x.shape, x.dtype) for x in parts])
+    dtype = common if dtype is None else as_dtype(dtype)
+    for number, part in enumerate(parts):
+        if part.dtype is not dtype:
+            require_castable(part.dtype, dtype, casting)
+            parts[number] = as_node(part, dtype)
+    return deliver(views.concatenate(parts, axis), out, casting)
+
+
+@functools.lru_cache(maxsize=256)
+def _agreement(axis: int, *types: tuple[Shape, DType]) -> tuple[int, DType]:
+    """Return the axis counted from the front and the common dtype, of parts that can be joined."""
+    shapes, kinds = zip(*types, strict=True)
+    axis = as_axis(axis, len(shapes[0]))
+    if len({(len(x), x[:axis], x[axis + 1 :]) for x in shapes}) > 1:
+        listed = " and ".join(dict.fromkeys(map(str, shapes)))
         raise ShapeError(f"the shapes {listed} cannot be joined along axis {axis}")
-    dtype = common_dtype(parts) if dtype is None else as_dtype(dtype)
-    for part in parts:
-        require_castable(part.dtype, dtype, casting)
-    return deliver(views.concatenate([as_node(x, dtype) for x in parts], axis), out, casting)
+    return axis, promote(tuple(dict.fromkeys(kinds)))
 
 
 def stack(

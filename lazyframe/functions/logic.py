@@ -31,7 +31,7 @@ __all__ = [
 
 def _compare(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
     """Compare integers by their values, even where no dtype holds both."""
-    if any(type(x) is Tensor and x.dtype in INEXACT for x in (x1, x2)):
+    if (type(x1) is Tensor and x1.dtype in INEXACT) or (type(x2) is Tensor and x2.dtype in INEXACT):
         return binary(op, x1, x2)
     pair = [operand(x1), operand(x2)]
     for side in (0, 1):

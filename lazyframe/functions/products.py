@@ -30,13 +30,11 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     a, b = promoted(x1, x2)
     if not a.shape or not b.shape:
         raise ShapeError("matmul does not take 0-d operands", remedy="Multiply with *.")
-    if a.ndim > 1 and b.ndim > 1:
-        return wrap(products.matmul(a, b))
-    left = a if a.ndim > 1 else views.reshape(a, (1, a.size))
-    right = b if b.ndim > 1 else views.reshape(b, (b.size, 1))
-    result = products.matmul(left, right)
-    columns = b.shape[-1:] if b.ndim > 1 else ()
-    return wrap(views.reshape(result, result.shape[:-2] + a.shape[-2:-1] + columns))
+    rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
+    left = a if rows else views.reshape(a, (1, a.size))
+    result = products.matmul(left, b if columns else views.reshape(b, (b.size, 1)))
+    is_whole = rows and columns
+    return wrap(result if is_whole else views.reshape(result, result.shape[:-2] + rows + columns))
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
@@ -58,7 +56,8 @@ def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     x, y = as_tensor(a), as_tensor(b)
     if not x.ndim or not y.ndim:
         return multiply(x, y, out)
-    return deliver(read(x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2))), out)
+    product = x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2))
+    return product if out is None else deliver(read(product), out)
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:

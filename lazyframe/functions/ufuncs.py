@@ -56,7 +56,7 @@ _REORDERABLE = {"fmax", "fmin", "gcd", "lcm", "hypot", "logaddexp", "logaddexp2"
 
 def apply(op: Elementwise, *arrays: ArrayLike) -> Tensor:
     """Record an elementwise primitive, in the dtype that NumPy would compute it in."""
-    operands = [operand(x) for x in arrays]
+    operands = list(map(operand, arrays))
     if len(operands) == 1 and type(x := operands[0]) is Node and x.dtype in op.accepts:
         return wrap(op(x))
     dtype = computing_dtype(op, operands)
@@ -86,8 +86,11 @@ def binary(op: Elementwise, a: ArrayLike, b: ArrayLike) -> Tensor:
         y = number_node(b, x.dtype)
     elif y and not x and y.dtype in _KEEPS.get(type(a), ()) and y.dtype in op.accepts:
         x = number_node(a, y.dtype)
-    elif not (x and y and x.dtype is y.dtype and x.dtype in op.accepts):
+    elif not (x and y):
         return apply(op, x or a, y or b)
+    elif x.dtype is not y.dtype or x.dtype not in op.accepts:
+        dtype = dtypes.promote((x.dtype, y.dtype))
+        return wrap(op(cast(x, dtype), cast(y, dtype))) if dtype in op.accepts else apply(op, x, y)
     if x.scopes or y.scopes or op.gives or (x.shape != y.shape and x.shape and y.shape):
         return wrap(op(x, y))
     if x.device is not y.device and x.device and y.device:

@@ -94,7 +94,7 @@ class Node:
     """
 
     __slots__ = (
-        "__weakref__", "age", "device", "dtype", "inputs", "op", "scopes", "shape", "value"
+        "__weakref__", "age", "device", "dtype", "inputs", "op", "scopes", "shape", "size", "value"
     )  # fmt: skip
     __match_args__ = ("op", "inputs")
 
@@ -111,6 +111,7 @@ class Node:
         self.op = op
         self.inputs = inputs
         self.shape = shape
+        self.size = math.prod(shape)
         self.dtype = dtype
         self.scopes = scopes
         self.device = device
@@ -126,12 +127,8 @@ class Node:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     def settle(self, value: Array) -> None:
         """Keep the computed value, and forget the history unless a transform still needs it."""

@@ -18,6 +18,7 @@ class _Recurrence(Module):
     """The weights of cells, whose names end in a suffix, and the form of their state."""
 
     _gates: ClassVar[int]
+    _adds_biases = True  # the gates need only the sum of the two
     input_size: int
     hidden_size: int
     proj_size = 0
@@ -44,6 +45,8 @@ class _Recurrence(Module):
 
     def _linear(self, x: lf.Tensor, kind: str, suffix: str) -> lf.Tensor:
         weight, bias = (getattr(self, f"{x}_{kind}{suffix}", None) for x in ("weight", "bias"))
+        if self._adds_biases and bias is not None:  # once for all steps, and so is their gradient
+            bias = bias + getattr(self, f"bias_hh{suffix}") if kind == "ih" else None
         return linear(x, weight, bias)
 
     def _step(self, from_input: lf.Tensor, state: State, suffix: str) -> State:
@@ -77,6 +80,7 @@ class _Elman(_Recurrence):
 
 class _Gated(_Recurrence):
     _gates = 3
+    _adds_biases = False
 
     def _next(self, from_input: lf.Tensor, from_hidden: lf.Tensor, state: State) -> State:
         (x_r, x_z, x_n), (h_r, h_z, h_n) = lf.split(from_input, 3, -1), lf.split(from_hidden, 3, -1)

@@ -124,11 +124,7 @@ class Concatenate(Pointwise):
     moves_elements: ClassVar[bool] = True
 
     def infer(self, *parts: Node, **_: Any) -> ArrayType:
-        shape, dtype = parts[0].type
-        for part, (start, end) in zip(parts, itertools.pairwise(self.starts), strict=True):
-            if part.type != (self._sized(shape, end - start), dtype):
-                raise ShapeError(f"the parts must agree in dtype, and in all axes but {self.axis}")
-        return ArrayType(self._sized(shape, self.starts[-1]), dtype)
+        return _joined_type(self.axis, self.starts, *[(x.shape, x.dtype) for x in parts])
 
     def reference(self, *parts: Array, **_: Any) -> Array:
         return np.concatenate(parts, self.axis)
@@ -161,8 +157,17 @@ class Concatenate(Pointwise):
     def batch(self, result: Node, *parts: Batch, **_: Any) -> Node:
         return concatenate([part.full() for part in parts], self.axis + 1)
 
-    def _sized(self, shape: Shape, size: int) -> Shape:
-        return (*shape[: self.axis], size, *shape[self.axis + 1 :])
+
+@functools.lru_cache(maxsize=256)
+def _joined_type(axis: int, starts: tuple[int, ...], *parts: tuple[Shape, DType]) -> ArrayType:
+    shape, dtype = parts[0]
+
+    def sized(size: int) -> ArrayType:
+        return ArrayType((*shape[:axis], size, *shape[axis + 1 :]), dtype)
+
+    if list(parts) != [sized(end - start) for start, end in itertools.pairwise(starts)]:
+        raise ShapeError(f"the parts must agree in dtype, and in all axes but {axis}")
+    return sized(starts[-1])
 
 
 def in_each(layout: Layout, x: Batch) -> Layout:
@@ -184,7 +189,14 @@ def _viewer(layout: Layout, shape: Shape) -> View | None:
 def reshape(x: Node, shape: Shape) -> Node:
     if math.prod(shape) != x.size:
         raise ShapeError(f"cannot reshape {x.type} into {shape}")
-    return view(x, contiguous(shape))
+    if shape == x.shape:
+        return x
+    return Node(_reshaper(shape), (x,), shape, x.dtype, x.scopes, x.device)
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaper(shape: Shape) -> View:
+    return View(contiguous(shape))
 
 
 def permute(x: Node, order: Sequence[int]) -> Node:
@@ -217,8 +229,12 @@ def repeated_literal(x: Node) -> Literal | None:
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
     """Join nodes that agree in dtype and in all other axes."""
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
-    starts = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return Concatenate(axis, tuple(starts))(*parts) if len(parts) > 1 else parts[0]
+    return _joiner(axis, *[x.shape[axis] for x in parts])(*parts) if len(parts) > 1 else parts[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _joiner(axis: int, *sizes: int) -> Concatenate:
+    return Concatenate(axis, tuple(itertools.accumulate(sizes, initial=0)))
 
 
 def framed(x: Node, layout: Layout, value: Node) -> Node | None:
