@@ -46,7 +46,7 @@ class Results:
         for tensor, array, device in zip(self._computed, arrays, devices, strict=True):
             node = script.let(script.call(object.__new__, const(Node)))
             slots = {"op": DATA, "inputs": (), "shape": tensor.shape, "dtype": tensor.dtype}
-            slots["device"] = device
+            slots |= {"size": tensor.size, "device": device}
             script.do(f"{node}.value = {array}; {node}.age = 0; {node}.scopes = {const(NO_SCOPES)}")
             script.do(*(f"{node}.{slot} = {const(value)}" for slot, value in slots.items()))
             is_kept = id(tensor) in survivors
