@@ -1,12 +1,15 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test fuzz lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/train_digits.py
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -q -n auto
+
+fuzz: .venv-test/installed
+	.venv-test/bin/python tests/fuzz.py $(ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .

@@ -10,6 +10,7 @@ import functools
 import math
 import random
 import re
+import warnings
 
 import numpy as np
 
@@ -27,6 +28,15 @@ DTYPES = ["float32", "float64"] * 4 + [
 DTYPES += ["complex64"]
 
 
+class Unsure(ValueError):
+    """A result may depend on the order of sums, or on how something is rounded."""
+
+
+REFUSALS = (
+    ValueError, TypeError, IndexError, ArithmeticError, MemoryError, np.exceptions.ComplexWarning
+)  # fmt: skip
+
+
 class Program:
     def __init__(self, random, sizes=SMALL, statements=8, dtypes=DTYPES, most_elements=400_000):
         self.random, self.dtypes, self.most_elements = random, dtypes, most_elements
@@ -39,7 +49,8 @@ class Program:
             if len(self.lines) < statements:
                 self.attempt()
         names = list(self.values)
-        self.results = [names[-1], *random.sample(names, min(len(names), random.randrange(3)))]
+        last = [x for x in names if x[0] != "a"][-1:] or names[-1:]
+        self.results = [*last, *random.sample(names, min(len(names), random.randrange(3)))]
 
     def __repr__(self):
         types = ", ".join(f"{x.dtype}{list(x.shape)}" for x in self.arguments.values())
@@ -47,9 +58,9 @@ class Program:
         return "\n    ".join([head, *self.lines, f"return {', '.join(self.results)},"])
 
     def function(self, xp):
-        scope = {}
+        scope = self.scope(xp)
         exec(repr(self), scope)
-        return lambda *arguments: scope["program"](xp, *arguments)
+        return functools.partial(scope["program"], xp)
 
     def shape(self):
         while True:
@@ -72,7 +83,7 @@ class Program:
         return name
 
     def pick(self, suits=lambda x: True):
-        names = [name for name, x in self.values.items() if suits(x)]
+        names = [name for name, x in self.values.items() if name[0] != "w" and suits(x)]
         return self.random.choice(names + names[-2:] * 3) if names else None
 
     def partner(self, shape):
@@ -98,45 +109,46 @@ class Program:
         own = self.random.choice([(self.size(),), (self.size(),), (2, 3)])
         return ":, " * axis + self.argument(own, "int64", -shape[axis], shape[axis])
 
-    def attempt(self):
-        name = self.pick()
-        kinds = [
-            self.unary,
-            self.binary,
-            self.binary,
-            self.binary,
-            self.view,
-            self.view,
-            self.reduce,
-        ]
-        kinds += [
-            self.reduce,
-            self.product,
-            self.write,
-            self.join,
-            self.stencil,
-            self.gather,
-            self.accumulate,
-            self.convolve,
-        ]
-        try:
-            line = self.random.choice(kinds)(name, self.values[name].shape)
-            line = line.replace("@@", f"v{len(self.lines)}")
-            scope = {"xp": np} | self.replay()
-            with np.errstate(all="ignore"):
-                exec(line, scope)
-        except (ValueError, TypeError, IndexError, MemoryError, np.exceptions.ComplexWarning):
-            return
-        values = {key: x for key, x in scope.items() if isinstance(x, np.ndarray | np.generic)}
-        if all(x.size <= self.most_elements and _is_exact(x) for x in values.values()):
-            self.values = values
-            self.lines.append(line)
+    def kinds(self):
+        common = [self.binary, self.binary, self.binary, self.view, self.view, self.reduce]
+        rare = [self.write, self.join, self.stencil, self.gather, self.accumulate, self.convolve]
+        return [self.unary, *common, self.reduce, self.product, *rare]
 
-    def replay(self):
-        scope = {"xp": np} | {name: x.copy() for name, x in self.arguments.items()}
-        with np.errstate(all="ignore"):
-            exec("\n".join(self.lines), scope)
-        return scope
+    def attempt(self):
+        name, line = self.pick(), ""
+        try:
+            line = self.random.choice(self.kinds())(name, self.values[name].shape)
+            line = line.replace("@@", f"v{len(self.lines)}").replace("@~", f"w{len(self.lines)}")
+            self.values = self.after(line, self.values)
+            self.lines.append(line)
+        except REFUSALS:
+            if _is_write(line):
+                self.values = self.replay({key: x.copy() for key, x in self.arguments.items()})
+
+    def after(self, line, values):
+        """Run a statement on NumPy. Return all the values, or raise if one is not sure."""
+        scope = self.scope(np) | values
+        with warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", np.exceptions.ComplexWarning)
+            exec(line, scope)
+        new = {key: x for key, x in scope.items() if isinstance(x, np.ndarray | np.generic)}
+        for key, x in new.items():
+            is_fresh = key not in values or _is_write(line)
+            if is_fresh and (x.size > self.most_elements or not self.is_sure(key, x)):
+                raise Unsure(line)
+        return new
+
+    def replay(self, values):
+        for line in self.lines:
+            values = self.after(line, values)
+        return values
+
+    def scope(self, xp):
+        return {"xp": xp}
+
+    def is_sure(self, name, x):
+        """Whether a value is the same however the work is arranged."""
+        return x.dtype.kind in "biu" or bool(np.all((np.abs(x) <= 1024) & (x == np.round(x))))
 
     def unary(self, x, shape):
         forms = [
@@ -272,10 +284,8 @@ def _broadcasts(shape, goal):
     )
 
 
-def _is_exact(x):
-    if x.dtype.kind in "biu":
-        return True
-    return bool(np.all((np.abs(x) <= 1024) & (x == np.round(x))))
+def _is_write(line):
+    return re.match(r"\w+\[", line) is not None
 
 
 def check(program, lf, wrap):
@@ -328,7 +338,7 @@ def together(programs):
     whole = copy.copy(programs[0])
     whole.arguments, whole.lines, whole.results = {}, [], []
     for number, each in enumerate(programs):
-        renamed = functools.partial(re.sub, r"\b([av]\d+)\b", rf"\1_{number}")
+        renamed = functools.partial(re.sub, r"\b([avw]\d+)\b", rf"\1_{number}")
         whole.arguments |= {renamed(name): x for name, x in each.arguments.items()}
         whole.lines += map(renamed, each.lines)
         whole.results += map(renamed, each.results)
@@ -341,15 +351,15 @@ def at_two_sizes(seed, statements):
     return together([Program(random.Random(seed), each, statements) for each in sizes])
 
 
-def in_a_loop(lf):
-    """Return a wrapper that compiles a program as the body of a loop, which runs once."""
+def in_a_loop(lf, count=1):
+    """Return a wrapper that compiles a program as the body of a loop of `count` turns."""
 
     def wrap(fn):
         def looped(turns, *arguments):
             start = [lf.zeros_like(x) for x in fn(*[x.copy() for x in arguments])]
             return lf.fori_loop(0, turns, lambda _, last: list(fn(*arguments)), start)
 
-        return functools.partial(lf.compile(looped), lf.asarray(1))
+        return functools.partial(lf.compile(looped), lf.asarray(count))
 
     return wrap
 
@@ -362,7 +372,7 @@ def in_a_scan(lf):
             own = [lf.where(is_live, x, lf.zeros_like(x)) for x in slices]
             results = [*fn(*own), *own]
             # Each result feeds the carry, so that none of the work can leave the loop.
-            return lf.all(lf.stack([lf.all(x == x) for x in results])), results
+            return lf.all(lf.stack([lf.all((x == x) | (x != x)) for x in results])), results
 
         def scanned(*arguments):
             _, stacks = lf.scan(step, lf.asarray(False), [lf.stack([x, x]) for x in arguments])
