@@ -169,3 +169,9 @@ def test_planning_many_like_results_takes_linear_work(built, monkeypatch):
         return sum(stores)
 
     assert work(400) < 6 * work(100)
+
+
+@pytest.mark.parametrize("form", [lambda a: a @ a.T, lambda a: a.T @ a, lambda a: a.T @ a[::-1]])
+def test_large_symmetric_and_transposed_products(form):
+    a = np.random.default_rng(0).integers(-9, 9, (701, 1003)).astype(np.float32)
+    np.testing.assert_array_equal(lf.compile(form)(a), form(a), strict=True)

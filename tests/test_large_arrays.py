@@ -107,3 +107,15 @@ def test_the_gradients_of_a_convolution(m, n, mode):
     got = lf.compile(lf.grad(lambda a, b: lf.sum(lf.convolve(a, b, mode) * weights), (0, 1)))(a, b)
     assert_array_equal(got[0], [np.convolve(unit, b, mode) @ weights for unit in np.eye(m)])
     assert_array_equal(got[1], [np.convolve(a, unit, mode) @ weights for unit in np.eye(n)])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int8", "uint64"])
+@pytest.mark.parametrize("shape", [(1,), (7,), (37, 9), (3, 7, 16), (600_001,), (5, 70_001)])
+def test_short_rows_and_long_ones_are_sorted_stably(dtype, shape):
+    values = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -2] if "float" in dtype else [0, 1, 5, 127]
+    x = np.random.default_rng(0).choice(values, shape).astype(dtype)
+    ordered, order = lf.compile(lambda x: (lf.sort(x), lf.argsort(x)))(x)
+    np.testing.assert_array_equal(order, np.argsort(x, stable=True))
+    expected = np.take_along_axis(x, np.asarray(order), -1)
+    np.testing.assert_array_equal(ordered, expected, strict=True)
+    assert (np.signbit(ordered) == np.signbit(expected))[expected == 0].all()

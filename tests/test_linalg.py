@@ -172,11 +172,12 @@ def test_solves_with_one_matrix_share_its_factors(dtype, monkeypatch):
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize("stacks", [((), ()), ((2, 1), (3,))])
-def test_large_triangles_are_solved(dtype, lower, stacks):
+@pytest.mark.parametrize("wrap", [lambda f: f, lf.compile])
+def test_large_triangles_are_solved(wrap, dtype, lower, stacks):
     rng = np.random.default_rng(0)
     a = (rng.normal(size=(*stacks[0], 50, 50)) + 30 * np.eye(50)).astype(dtype)
     b = rng.normal(size=(*stacks[1], 50, 3)).astype(dtype)
-    x = np.asarray(lf.linalg.solve_triangular(a, b, lower=lower))
+    x = np.asarray(wrap(lf.linalg.solve_triangular)(a, b, lower=lower))
     product = (np.tril if lower else np.triu)(a) @ x
     np.testing.assert_allclose(product, np.broadcast_to(b, x.shape), atol=1e-5)
 

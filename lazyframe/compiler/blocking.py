@@ -7,12 +7,14 @@ import math
 
 from lazyframe.graph import Node
 from lazyframe.primitives.elementwise import add
-from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.products import MatMul, transposed
 from lazyframe.primitives.reductions import PRODUCT, Accumulate
 from lazyframe.primitives.views import View, concatenate, reshape, slice_axis
+from lazyframe.shapes import contiguous
 
 DEEPEST_PRODUCT = 1536  # terms, whose panel of one operand stays in a second-level cache
 LEAST_BLOCKED_SIDE = 256
+LEAST_SYMMETRIC = 1 << 27  # multiplications, that repay the compilation of more kernels
 PREFIX_BLOCK = 1008  # no power of two, or the blocks would compete for the same sets of the cache
 LEAST_PREFIX_BLOCKS = 32
 
@@ -30,6 +32,30 @@ def block_deep_product(node: Node) -> Node | None:
     blocks = (slice(start, start + step) for start in range(0, depth, step))
     parts = (node.op(slice_axis(a, a.ndim - 1, at), slice_axis(b, b.ndim - 2, at)) for at in blocks)
     return functools.reduce(add, parts)
+
+
+def block_symmetric_product(node: Node) -> Node | None:
+    """Write a large `a @ a.T` as three quarters, of which one is used twice."""
+    if not isinstance(node.op, MatMul) or node.ndim != 2:
+        return None
+    a, b = node.inputs
+    is_large = min(a.shape) >= LEAST_BLOCKED_SIDE and node.size * a.shape[1] >= LEAST_SYMMETRIC
+    if not is_large or not _are_transposes(a, b):
+        return None
+    half = -(-a.shape[0] // 128) * 64
+    top, bottom = (slice_axis(a, 0, cut) for cut in (slice(half), slice(half, None)))
+    corner = node.op(bottom, transposed(top))
+    first, last = (node.op(x, transposed(x)) for x in (top, bottom))
+    rows = [first, transposed(corner)], [corner, last]
+    return concatenate([concatenate(row, 1) for row in rows], 0)
+
+
+def _are_transposes(a: Node, b: Node) -> bool:
+    (x, own), (y, other) = (
+        (z.inputs[0], z.op.layout) if isinstance(z.op, View) else (z, contiguous(z.shape))
+        for z in (a, b)
+    )
+    return x is y and own.permuted((1, 0)) == other
 
 
 def block_long_prefix(node: Node, enough_rows: int = 8) -> Node | None:

@@ -29,6 +29,8 @@ MOST_RECOMPUTED = 3  # instructions that are cheaper to repeat than to keep in m
 MOST_INLINED = 400  # instructions
 MOST_CUTS = 24  # of a pass, so that it reads the parts of concatenations where they are
 LEAST_CUT = 8192  # elements, below which copying the parts costs less
+LEAST_TURNED = 2 << 20  # bytes
+LEAST_TURNED_SIDE = 512
 DEEPEST_INLINED = 32  # nodes, which bounds the recursion here
 
 
@@ -224,7 +226,7 @@ class _Nest:
             if node.size < base.size and lowering.patched_at.get(base, now) < now:
                 return False
         if isinstance(node.op, View):
-            return True
+            return not _is_worth_turning(node, self.root)
         if volume(self.axes) > node.size and node.inputs:  # each element is used many times
             is_cheap = lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(
                 node.op, Concatenate
@@ -268,6 +270,16 @@ class _Operand:
         lowering = self.nest.lowering
         node = self.node if self.node in lowering.kept else lowering.under_reshape(self.node)
         return values.fetch(lowering.buffer(node), self.dtype, at, shift)
+
+
+def _is_worth_turning(node: Node, root: Node) -> bool:
+    """Whether a view is a large transposed left operand, which many tiles of a product read."""
+    match root:
+        case Node(MatMul(), [Node(View(layout)) as left, right]) if left is node:
+            is_large = math.prod(left.shape[-2:]) * left.dtype.itemsize > LEAST_TURNED
+            is_reused = min(left.shape[-2], right.shape[-1]) >= LEAST_TURNED_SIDE
+            return is_large and is_reused and layout.strides[-2] == 1 and layout.is_injective
+    return False
 
 
 def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:

@@ -9,7 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.compiler.blocking import block_deep_product, block_long_prefix
+from lazyframe.compiler.blocking import (
+    block_deep_product,
+    block_long_prefix,
+    block_symmetric_product,
+)
+from lazyframe.compiler.triangles import block_triangle
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INEXACT, INTEGER, REAL
 from lazyframe.graph import BUNDLE, Graph, Node, Nodes, Rule, rewrite, topological
 from lazyframe.kernel.index import Axis, NotAffine, flat
@@ -38,7 +43,7 @@ from lazyframe.transforms.expansion import expanded
 STEPS_LOOKED_BACK = 8
 
 
-BLOCKING = (block_deep_product, block_long_prefix)
+BLOCKING = (block_symmetric_product, block_deep_product, block_triangle, block_long_prefix)
 
 
 def simplify(graph: Graph, own_rules: Sequence[Rule] = BLOCKING) -> Graph:

@@ -22,7 +22,7 @@ from lazyframe.primitives.reductions import MAX, reduce, total
 from lazyframe.primitives.sources import Iota
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
-LARGEST_DENSE_TRIANGLE = 32  # that is solved as any matrix is, a whole stack in one call
+LARGEST_UNDIVIDED_TRIANGLE = 32
 WORST_INVERTED = 100  # the condition beyond which an adjugate comes from singular values
 
 
@@ -138,17 +138,6 @@ def solve_lower(a: Term, b: Term) -> Term:
     return Term(_reversed(Solve(True)(_reversed(a.node, -2, -1), _reversed(b.node, -2)), -2))
 
 
-def _substituted(upper: Array, b: Array, type: ArrayType) -> Array:
-    """Solve in place, with all transposed, since BLAS takes columns where we have rows."""
-    from scipy.linalg import get_blas_funcs
-
-    x, solve = np.full(type.shape, b, type.dtype), get_blas_funcs("trsm", dtype=type.dtype)
-    for at in np.ndindex(type.shape[:-2]):
-        solve(1, upper[at].T, x[at].T, side=1, lower=1, overwrite_b=True)
-    x[~upper.diagonal(0, -2, -1).all(-1)] = np.nan
-    return x
-
-
 @dataclass(frozen=True, slots=True)
 class Solve(Stacked):
     """The `x` with `a @ x == b`, or NaN. If `is_upper`, `a` is zero below its diagonal."""
@@ -162,10 +151,13 @@ class Solve(Stacked):
         return ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
 
     def reference(self, a: Array, b: Array) -> Array:
+        if self.is_upper and a.shape[-1] > LARGEST_UNDIVIDED_TRIANGLE:
+            half = a.shape[-1] // 2
+            late = self.reference(a[..., half:, half:], b[..., half:, :])
+            rest = b[..., :half, :] - a[..., :half, half:] @ late
+            return np.concatenate([self.reference(a[..., :half, :half], rest), late], -2)
+        # An upper triangle needs no pivoting, so that this is plain substitution.
         type = ArrayType(stack_of([a, b]) + b.shape[-2:], a.dtype)
-        if self.is_upper and a.shape[-1] > LARGEST_DENSE_TRIANGLE and b.size:
-            return _substituted(np.broadcast_to(a, type.shape[:-2] + a.shape[-2:]), b, type)
-        # An upper triangle needs no pivoting, so that this is plain substitution too.
         return or_nan(lambda a, b: [np.linalg.solve(a, b)], [a, b], [type])[0]
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from lazyframe import config
 from lazyframe.dtypes import COMPLEX, FLOATING, INT64, REAL, UINT64, Array
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
@@ -24,6 +25,24 @@ from lazyframe.shapes import contiguous
 # In smaller arrays or shorter rows, NumPy's stable sort is faster than one of packed keys.
 LEAST_PACKED = 4096
 SHORTEST_PACKED_ROW = 16
+LONGEST_NATIVE_ROW = 16
+LEAST_SHARED = 1 << 18  # elements, that repay the start of a thread
+
+
+def _sort(rows: Array, threads: int) -> None:
+    """Sort a matrix's rows in place. Two threads take half of the rows, or of the one row, each."""
+    if threads == 1 or rows.size < LEAST_SHARED:
+        rows.sort()
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    if len(rows) == 1:
+        rows.partition(rows.size // 2)
+    first, second = np.array_split(rows, 2, int(len(rows) == 1))
+    with ThreadPoolExecutor(1) as other:
+        job = other.submit(_sort, first, threads // 2)
+        _sort(second, threads - threads // 2)
+        job.result()
 
 
 def _keys(x: Array) -> Array:
@@ -52,7 +71,7 @@ def _packed_order(x: Array) -> Array:
     keys >>= dropped
     keys <<= width
     keys |= np.arange(size, dtype=UINT64)
-    keys.sort()
+    _sort(keys.reshape(-1, size), config.num_threads())
     ties = (keys[..., 1:] ^ keys[..., :-1]) < (1 << width) if dropped else None
     keys &= (1 << width) - 1
     order = keys.view(INT64)
@@ -76,9 +95,35 @@ def taken(x: Node, places: Node) -> Node:
     return Gather(contiguous(()))(x, (Term(rows) * x.shape[-1] + Term(places)).node)
 
 
+class _Sorting(Stacked):
+    """Short rows are sorted natively, by swaps of neighbours, which keeps equal ones in order."""
+
+    __slots__ = ()
+    gives_positions: ClassVar[bool] = False
+
+    def is_native(self, node: Node) -> bool:
+        return node.inputs[0].dtype in REAL and node.shape[-1] <= LONGEST_NATIVE_ROW
+
+    def build(self, nest: Nest, x: Operand) -> None:
+        *stack, size = x.shape
+        row = nest.loops(tuple(stack))
+        places = [ravel([*row, Index((), i)], x.shape) for i in range(size)]
+        items: list[tuple[Expr, ...]] = [(x[at], const(i, INT64)) for i, at in enumerate(places)]
+        for turn in range(size):
+            for i in range(turn % 2, size - 1, 2):
+                swaps = _precedes(items[i + 1][0], items[i][0])
+                pairs = list(zip(items[i], items[i + 1], strict=True))
+                items[i] = tuple(select(swaps, late, early) for early, late in pairs)
+                items[i + 1] = tuple(select(swaps, early, late) for early, late in pairs)
+        for at, item in zip(places, items, strict=True):
+            nest.store(at, item[self.gives_positions])
+
+
 @dataclass(frozen=True, slots=True)
-class ArgSort(Stacked):
+class ArgSort(_Sorting):
     """The positions that sort each row, with equal elements in their order."""
+
+    gives_positions: ClassVar[bool] = True
 
     def infer(self, x: Node) -> ArrayType:
         return ArrayType(x.shape, INT64)
@@ -91,15 +136,18 @@ class ArgSort(Stacked):
 
 
 @dataclass(frozen=True, slots=True)
-class Sort(Stacked):
+class Sort(_Sorting):
     """Each row in ascending order, with equal elements in their order."""
 
     def infer(self, x: Node) -> ArrayType:
         return x.type
 
     def reference(self, x: Array) -> Array:
+        if x.dtype in COMPLEX or not x.size:
+            return np.sort(x, stable=True)
         # A stable sort is much slower, and only the signs of zeros can show the difference.
-        result = np.sort(x, stable=x.dtype in COMPLEX)
+        result = x.copy()
+        _sort(result.reshape(-1, x.shape[-1]), config.num_threads())
         if x.dtype in FLOATING and (zeros := x[x == 0]).size:
             result[result == 0] = zeros
         return result

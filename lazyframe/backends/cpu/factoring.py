@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import os
+import threading
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +21,10 @@ from lazyframe.primitives.views import View
 from lazyframe.shapes import contiguous
 
 LEAST_SIZE = 64  # below which factorising costs less than loading SciPy is worth
+LEAST_THREADED = 2000
+
+_lock = threading.RLock()  # the number of threads is a setting of the process
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +36,7 @@ class Factorise(Host):
 
     def reference(self, a: Array) -> tuple[Array, Array, bool]:
         wide = np.array(a, promote((a.dtype, FLOAT64)), order="F")
-        factors, pivots, info = _lapack("getrf", wide)(wide, overwrite_a=True)
+        factors, pivots, info = _lapack("getrf", wide, overwrite_a=True)
         return factors.T, pivots.astype(INT32), info == 0
 
 
@@ -43,14 +50,25 @@ class Substitute(Host):
         return b.type
 
     def reference(self, factors: Array, pivots: Array, is_ok: Array, b: Array) -> Array:
-        x, _ = _lapack("getrs", factors)(factors.T, pivots, b, trans=int(self.is_transposed))
+        x, _ = _lapack("getrs", factors.T, pivots, b, trans=int(self.is_transposed))
         return np.asarray(x, b.dtype) if is_ok else np.full_like(b, np.nan)
 
 
-def _lapack(name: str, array: Array) -> Any:
+def _lapack(name: str, factors: Array, *others: Array, **options: int) -> Any:
+    """Call SciPy's LAPACK. Its threads and NumPy's can stall each other for a tenth of a second,
+    so work that takes less than that is done on one."""
     from scipy.linalg import get_lapack_funcs
 
-    return get_lapack_funcs(name, [array])
+    routine = get_lapack_funcs(name, [factors])
+    with _lock, _libraries().limit(limits=1 if len(factors) < LEAST_THREADED else None):
+        return routine(factors, *others, **options)
+
+
+@functools.cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def share_factors(graph: Graph) -> Graph:

@@ -157,6 +157,8 @@ class _Scheduler:
                 copies = volume(access.axes.intersection(loops)) / base
                 total += unit * copies / (4 if self.is_lasting(access) else 1)
                 unit = 1
+            elif product and lanes not in access.axes and _is_far(access, loops[-1]):
+                unit = 4  # it waits for a line of the cache, and uses a fraction of it
             total += unit * times(access.axes) / (reuse if isinstance(access, Load) else 1)
         return total
 
@@ -207,7 +209,13 @@ class _Scheduler:
             return repeats >= 4
         # Rows that are far apart, or a multiple of a kilobyte, crowd into a few sets of the cache.
         apart = abs(old.index.stride(own[-1])) * old.dtype.itemsize
-        return repeats >= 96 and own[-1].extent >= 64 and (apart >= 4096 or apart % 1024 == 0)
+        least = 32 if old.buffer.nbytes > MOST_STAGED_BYTES else 96
+        return repeats >= least and own[-1].extent >= 64 and (apart >= 4096 or apart % 1024 == 0)
+
+
+def _is_far(access: Load | Store, axis: Axis) -> bool:
+    apart = abs(access.index.stride(axis)) * access.buffer.dtype.itemsize
+    return apart >= 1024 and access.buffer.nbytes > MOST_STAGED_BYTES
 
 
 def _is_gather(access: Load | Store, lanes: Axis) -> bool:

@@ -31,7 +31,7 @@ def solve(a: Term, b: Term, *, is_upper: bool) -> tuple[list[Term], Term]:
         above = less.of(_row_numbers(x), k).choose(x - _column(upper, k) * found, x)
         return [equal.of(_row_numbers(x), k).choose(found, above)]
 
-    return _diagonal(upper), _repeat(step, [b], [upper])[0]
+    return _diagonal(upper), repeat(step, [b], [upper])[0]
 
 
 def pivots(a: Term) -> tuple[Term, list[Term]]:
@@ -47,7 +47,7 @@ def adjugate(a: Term, b: Term) -> Term:
         taken = less.of(_row_numbers(x), k).choose(_column(upper, k) * _row(x, k), 0)
         return [equal.of(_row_numbers(x), k).choose(x, x * _element(upper, k) - taken)]
 
-    return sign * _repeat(step, [b], [upper])[0]
+    return sign * repeat(step, [b], [upper])[0]
 
 
 def cholesky(a: Term) -> tuple[list[Term], Term]:
@@ -58,7 +58,7 @@ def cholesky(a: Term) -> tuple[list[Term], Term]:
         column = _column(x, k) / sqrt.of(_element(x, k).to(real)).to(x.dtype)
         return [less.of(k, columns).choose(x - column * adjoint(column), x)]
 
-    (x,) = _repeat(step, [a])
+    (x,) = repeat(step, [a])
     roots = sqrt.of(diagonal(x).to(real)).to(a.dtype)
     roots = Term(reshape(roots.node, (*a.node.shape[:-2], 1, a.node.shape[-1])))
     lower = less.of(offsets(a), 0).choose(x / roots, equal.of(offsets(a), 0).choose(roots, 0))
@@ -76,7 +76,7 @@ def _eliminate(a: Term, *others: Term) -> tuple[Term, Term, Term]:
         largest = as_column(Term(reduce(MAX, sizes.node, [axis])))
         candidates = (less.of(sizes, largest) + less.of(rows, k)).choose(size - 1, rows)
         chosen = as_column(Term(reduce(MIN, candidates.node, [axis])))
-        top, pivot = _row(x, chosen), _window(x, (1, 1), chosen, k)
+        top, pivot = _row(x, chosen), window(x, (1, 1), chosen, k)
         moves = equal.of(rows, chosen)
         factors = moves.choose(_element(x, k), column) / nonzero(pivot)
         below = moves.choose(_row(x, k), x) - factors * top
@@ -84,24 +84,27 @@ def _eliminate(a: Term, *others: Term) -> tuple[Term, Term, Term]:
         return [x, equal.of(chosen, k).choose(sign, -sign)]
 
     sign = Term(broadcast_to(literal(1, a.dtype), (*stack, 1, 1)))
-    x, sign = _repeat(step, [Term(concatenate([y.node for y in (a, *others)], axis + 1)), sign])
+    x, sign = repeat(step, [Term(concatenate([y.node for y in (a, *others)], axis + 1)), sign])
     left, right = (slice_axis(x.node, axis + 1, cut) for cut in (slice(size), slice(size, None)))
     return sign, Term(left), Term(right)
 
 
-def _repeat(
-    step: Callable[..., list[Term]], carried: Sequence[Term], fixed: Sequence[Term] = ()
+def repeat(
+    step: Callable[..., list[Term]],
+    carried: Sequence[Term],
+    fixed: Sequence[Term] = (),
+    turns: int = 0,
 ) -> list[Term]:
-    """Apply `step(number, *carried, *fixed)` as often as the first matrices have rows."""
+    """Apply `step(number, *carried, *fixed)`, by default once for each row of the first."""
     inputs = [literal(True, BOOL), literal(0, INT64), *(x.node for x in (*carried, *fixed))]
     variables = tuple(parameter(*x.type) for x in inputs)
     _, number, *operands = map(Term, variables)
-    goes_on = less_equal.of(number + 2, carried[0].node.shape[-2])
+    goes_on = less_equal.of(number + 2, turns or carried[0].node.shape[-2])
     outputs = tuple(x.node for x in (goes_on, number + 1, *step(number, *operands)))
     return list(map(Term, Loop(Graph(variables, outputs)).results(*inputs)[2:]))
 
 
-def _window(x: Term, shape: tuple[int, int], row: Term | int, column: Term | int) -> Term:
+def window(x: Term, shape: tuple[int, int], row: Term | int, column: Term | int) -> Term:
     """Return a block of each matrix. Its row may differ from one matrix to the next."""
     stack, (height, width) = x.node.shape[:-2], x.node.shape[-2:]
     start = row * width + column
@@ -115,15 +118,15 @@ def _window(x: Term, shape: tuple[int, int], row: Term | int, column: Term | int
 
 
 def _row(x: Term, k: Term) -> Term:
-    return _window(x, (1, x.node.shape[-1]), k, 0)
+    return window(x, (1, x.node.shape[-1]), k, 0)
 
 
 def _column(x: Term, k: Term) -> Term:
-    return _window(x, (x.node.shape[-2], 1), 0, k)
+    return window(x, (x.node.shape[-2], 1), 0, k)
 
 
 def _element(x: Term, k: Term) -> Term:
-    return _window(x, (1, 1), k, k)
+    return window(x, (1, 1), k, k)
 
 
 def _row_numbers(x: Term) -> Term:
