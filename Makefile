@@ -1,12 +1,20 @@
 PYTHON ?= python3
 
-.PHONY: demo test fuzz lint bench
+.PHONY: demo test fuzz lint bench test-cuda bench-cuda
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/train_digits.py
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -q -n auto
+	.venv-test/bin/python -m pytest -q -n auto --device double --sample 40
+
+# The two targets for a GPU use $(PYTHON) itself, since its packages must suit the driver.
+test-cuda:
+	$(PYTHON) -m pytest -q -n auto --device cuda $(ARGS)
+
+bench-cuda:
+	PYTHONPATH=. $(PYTHON) benchmarks/run.py --device cuda $(ARGS)
 
 fuzz: .venv-test/installed
 	.venv-test/bin/python tests/fuzz.py $(ARGS)

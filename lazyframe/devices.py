@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 
 from lazyframe.errors import DeviceError
 
@@ -30,6 +31,7 @@ class Cuda(str):
 
 # The GPUs that the program has named. While there is none, no code needs to look for them.
 in_use: set[Cuda] = set()
+os.register_at_fork(after_in_child=in_use.clear)  # CUDA does not survive a fork
 
 
 @functools.cache

@@ -121,6 +121,7 @@ class TestArgumentsAndResults:
         assert apply.cache_info().misses == 1
         same(apply(lambda x: -x, lf.ones(2)), [-1.0, -1])
 
+    @pytest.mark.cpu_only
     def test_the_number_of_entries_is_bounded(self):
         fn = lf.compile(lambda x, name: x + len(name), backend="interpreter")
         for size in range(300):
@@ -172,6 +173,7 @@ def mix(a, b):
 class TestWrites:
     compiled_mix = staticmethod(lf.compile(mix, backend="interpreter"))
 
+    @pytest.mark.cpu_only
     @given(slices, slices, st.sampled_from([lf.asarray, np.array]), st.booleans())
     def test_arguments_may_overlap_in_any_way(self, first, second, make, is_one_base):
         def run(fn, make):
@@ -202,6 +204,7 @@ class TestWrites:
         same(lf.compile(mix)(a, b), np.zeros(3))
         assert a.tolist() == b.tolist() == [2, 2, 2]
 
+    @pytest.mark.cpu_only
     def test_a_write_in_place_reaches_no_copy_export_or_pending_result(self):
         x, bump = lf.evaluate(lf.zeros(3)), lf.compile(lambda x: x.__iadd__(1))
         for step, keep in enumerate([lf.copy, lambda x: np.asarray(x, copy=False), lf.negative]):

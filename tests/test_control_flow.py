@@ -211,6 +211,7 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
+@pytest.mark.cpu_only
 def test_a_checkpoint_lowers_the_peak_of_memory():
     def block(x):
         for _ in range(8):
@@ -241,6 +242,7 @@ def test_the_graph_of_a_gradient_does_not_grow_with_the_steps():
     assert lf.compile(graphs[1])(lf.ones(()), lf.ones(100_000)) == sum(range(100_000))
 
 
+@pytest.mark.cpu_only
 def test_a_long_loop_over_a_large_array_costs_what_it_touches(mode):
     # Work or memory that grew with the square of the size would not end.
     size = 300_000

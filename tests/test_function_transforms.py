@@ -92,7 +92,7 @@ def test_vmap_is_a_loop(name, row):
         assert_same(got, [np.stack(column) for column in zip(*want, strict=True)], tolerance)
         return True
 
-    for_some_arguments(row, check, settings().max_examples // 20)
+    for_some_arguments(row, check, settings().max_examples // 20 or 1)
 
 
 def noise(name, key, x, rng):
@@ -178,7 +178,7 @@ def test_derivatives_agree_with_differences(name, row):
         check_derivatives(scalar, point, {k: noise(name, k, x, rng) for k, x in point.items()})
         return True
 
-    for_some_arguments(row, check, settings().max_examples // 30)
+    for_some_arguments(row, check, settings().max_examples // 30 or 1)
 
 
 @pytest.mark.parametrize("factorise", [lf.linalg.svd, lambda x: lf.linalg.qr(x, "complete")])

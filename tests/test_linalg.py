@@ -151,6 +151,7 @@ def test_full_factors_of_a_tall_matrix_name_the_remedy():
         lf.grad(lambda a: linalg.svd(a).U.sum())(lf.asarray(noise(3, 2)))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_solves_with_one_matrix_share_its_factors(dtype, monkeypatch):
     def steps(xp, a, b):

@@ -42,6 +42,7 @@ def test_a_copy_does_what_the_original_does(pickler):
     assert pickle.loads(pickler.dumps(decorated)) is copy.deepcopy(decorated) is decorated
 
 
+@pytest.mark.cpu_only
 def test_a_closure_takes_its_tensors_and_its_back_end_along():
     total = lf.zeros(4)
 

@@ -27,6 +27,7 @@ def test_compiled(program):
     programs.check(program, lf, lf.compile)
 
 
+@pytest.mark.cpu_only
 @settings(max_examples=settings().max_examples * 3)
 @given(drawn(programs.SMALL) | st.builds(programs.at_two_sizes, st.integers(), st.integers(1, 6)))
 def test_compiled_with_tiny_tiles_and_shared_code(program):
@@ -48,6 +49,7 @@ def test_as_a_step_of_a_scan_that_is_cut_into_tiles(program):
         programs.check(program, lf, programs.in_a_scan(lf))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("target", targets.supported())
 @given(drawn(programs.LARGE))
 def test_compiled_at_sizes_that_have_tiles_and_threads(target, program):
@@ -61,6 +63,7 @@ def test_compiled_at_sizes_that_have_tiles_and_threads(target, program):
     [x for x in targets.TARGETS if x.name not in targets.supported()],
     ids=lambda x: x.name,
 )
+@pytest.mark.cpu_only
 @given(drawn(programs.LARGE))
 def test_code_for_other_processors_assembles(target, program):
     compile_here = native.compile

@@ -144,6 +144,7 @@ class TestPromotion:
         assert pickle.loads(pickle.dumps(lf.bool)) is lf.bool
 
 
+@pytest.mark.cpu_only
 class TestSharing:
     @pytest.mark.parametrize("share", [lf.asarray, lf.from_dlpack])
     def test_copy_false_shares_memory_both_ways(self, mode, share):
@@ -259,6 +260,7 @@ class TestNumPy:
         with pytest.raises(AttributeError, match="'lazyframe' has no attribute 'sine'"):
             _ = lf.sine
 
+    @pytest.mark.cpu_only
     def test_it_prints_as_an_array_does(self):
         x = lf.asarray(A, lf.float32)
         assert repr(x) == "Tensor([[0., 1., 2.],\n        [3., 4., 5.]], dtype=float32)"

@@ -19,7 +19,7 @@ from lazyframe.tensor import sharing
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import concrete, from_array, is_known, new_array, require_detached
 from lazyframe.tensor.placing import placed
-from lazyframe.tensor.storage import claimed_device, read, wrap
+from lazyframe.tensor.storage import claimed_device, located, read, wrap
 from lazyframe.tensor.tensor import Tensor
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -32,6 +32,8 @@ def device_of(tensor: Tensor) -> str:
 
 def to_device(tensor: Tensor, device: object) -> Tensor:
     if (target := as_device(device)) is tensor.device:
+        if (node := located(tensor).base._node) and not current.get().is_tracing:
+            node.device = target  # which it may not have had yet
         return tensor
     return (new_array if tensor._view else wrap)(placed(read(tensor), target))
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyframe.devices import CPU
 from lazyframe.dtypes import BOOL, COMPLEX64, COMPLEX128, INT64, INTEGER, UINT64, widened
 from lazyframe.errors import DTypeError
-from lazyframe.functions.choosing import where
+from lazyframe.functions.choosing import flatnonzero, where
 from lazyframe.functions.folding import require
+from lazyframe.functions.joining import concatenate
 from lazyframe.functions.positions import as_indices, take_along_axis
 from lazyframe.functions.shaping import flip, moveaxis, ravel, size
 from lazyframe.graph import ArrayType, Node, Op
@@ -190,11 +193,30 @@ def unique(
     node = as_node(x, widened(x.dtype))
     # Positions take a far slower sort, so they are found only if they or a gradient are wanted.
     asked = return_index or bool(node.scopes), return_inverse, return_counts
-    found: Any = np.unique(concrete(node), *asked, axis, equal_nan=equal_nan)  # type: ignore[call-overload]
-    values, *extras = (wrap(from_array(array)) for array in (found if any(asked) else [found]))
+    if x.device is not CPU and x.size:
+        values, *extras = compress(_unique_by_sorting(wrap(node), axis, equal_nan), (True, *asked))
+    else:
+        found: Any = np.unique(concrete(node), *asked, axis, equal_nan=equal_nan)  # type: ignore[call-overload]
+        values, *extras = (wrap(from_array(array)) for array in (found if any(asked) else [found]))
     values = x.take(extras[0], axis) if node.scopes else values.astype(x.dtype)
     extras = extras[1:] if node.scopes and not return_index else extras
     return (values, *extras) if extras else values
+
+
+def _unique_by_sorting(x: Tensor, axis: int | None, equal_nan: bool) -> list[Tensor]:
+    """Return all that `unique` can, computed where `x` is."""
+    items = ravel(x) if axis is None else moveaxis(x, axis, 0)
+    rows = items.reshape(len(items), -1)
+    order = lexsort(rows.T[::-1])
+    later, earlier = rows[order[1:]], rows[order[:-1]]
+    differs = later != earlier
+    if equal_nan and items.ndim == 1:
+        differs &= (later == later) | (earlier == earlier)
+    is_first = concatenate([[True], differs.any(axis=1)])
+    firsts = flatnonzero(is_first)
+    inverse = (is_first.cumsum() - 1)[argsort(order)].reshape(x.shape if axis is None else -1)
+    counts = concatenate([firsts[1:], [len(items)]]) - firsts
+    return [x.take(order[firsts], axis), order[firsts], inverse, counts]
 
 
 class UniqueAllResult(NamedTuple):

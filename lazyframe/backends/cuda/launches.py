@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lazyframe.backends.cuda.jobs import Argument, Job, padded
-from lazyframe.backends.cuda.stages import Cycle, Product, Stage, Step, jobs_of
+from lazyframe.backends.cuda.stages import Cycle, Product, Region, Stage, Step, jobs_of
 from lazyframe.backends.cuda.syntax import Module
 from lazyframe.kernel.loops import Place
 
@@ -20,6 +20,7 @@ SHARED_BYTES = 48 << 10
 MOST_SERIAL_BLOCKS = 6  # of a step, which one block works through sooner than a launch starts
 MOST_BLOCKS_BEFORE_A_READ = 32  # the same, where the host would have to read a loop's flag
 MOST_CHAINED_JOBS = 48  # which bounds the time to compile a kernel
+MOST_JOBS_OF_A_BLOCK = 256  # the same, where that keeps a whole loop or program in one block
 MOST_SHARING_BLOCKS = 128  # of a job that shares a launch with other code, and so its registers
 MOST_COPIES = 3  # of one job's code in a kernel; more jobs look up their arguments
 LARGEST_HELD = 8 << 10  # bytes of a loop's value that stays in shared memory
@@ -58,9 +59,15 @@ class Launches:
         self.table: list[Place] = []
         self.owners: list[int] = []
         self._row = 0
-        self._held: dict[tuple[Place, int], int] = {}  # offsets in shared memory
+        self._held: dict[Region, int] = {}  # offsets in shared memory
 
-    def items(self, stages: Sequence[Stage]) -> list[Item]:
+    def whole(self, stages: Sequence[Stage], arena: Region) -> list[Item]:
+        """Return the launches of a program."""
+        if stages and _are_small(stages, MOST_SERIAL_BLOCKS):
+            return [self._chained(stages, arena)]
+        return self._items(stages)
+
+    def _items(self, stages: Sequence[Stage]) -> list[Item]:
         found: list[Item] = []
         for run in _runs(stages):
             match run:
@@ -68,14 +75,14 @@ class Launches:
                     found += map(self._side_by_side, _sharing(jobs))
                 case [Product() as product]:
                     found.append(product)
-                case [Cycle() as cycle] if not _is_small(cycle):
+                case [Cycle() as cycle] if not _is_small(cycle, MOST_SERIAL_BLOCKS):
                     found += self._repeated(cycle)
                 case _:
                     found.append(self._chained(run))
         return found
 
     def _repeated(self, cycle: Cycle) -> list[Item]:
-        body, flag = self.items(cycle.body), cycle.carried[0][0]
+        body, flag = self._items(cycle.body), cycle.carried[0][0]
         if cycle.turns is None:
             return [HostLoop(body, flag, None)]
         at_once = max(MOST_UNROLLED // len(body), 1)
@@ -92,9 +99,8 @@ class Launches:
 
     def _argument(self, argument: Argument, row: str = "row", first: int = 0) -> str:
         kind, place, offset = argument
-        for ((slot, start), nbytes), at in self._held.items():
-            if place and place.slot == slot and start <= place.offset < start + nbytes:
-                return f"({kind}*)(shared + {at + place.offset - start + offset})"
+        if place and (at := self._in_shared(place)) is not None:
+            return f"({kind}*)(shared + {at + offset})"
         word = f"{row}[{self._word(place, offset) - first}]"
         return f"global<{kind}>({word})" if place else word
 
@@ -133,33 +139,40 @@ class Launches:
             blocks += job.blocks
         return [f"const i64* own = row + {owners}[block];", call]
 
-    def _chained(self, stages: Sequence[Stage]) -> Launch:
+    def _chained(self, stages: Sequence[Stage], arena: Region | None = None) -> Launch:
+        """Write one block's kernel. An `arena` that only it uses may be in shared memory."""
         self._row = len(self.table)
         jobs = [job for stage in stages for job in jobs_of(stage)]
+        start = shared_bytes = self._hold(arena, max((x.shared_bytes for x in jobs), default=0))
         lines: list[str] = []
-        shared_bytes = used = max(job.shared_bytes for job in jobs)
         for stage in stages:
-            if isinstance(stage, Cycle):
-                shared_bytes = max(shared_bytes, self._hold(stage, used, lines))
-            else:
-                lines += self._in_order(stage)
+            held, end, loads, stores = dict(self._held), start, [], []
+            if isinstance(stage, Cycle):  # its small values stay in shared memory meanwhile
+                for place, nbytes in (x for x in stage.carried if x[1] <= LARGEST_HELD):
+                    home, at = self._argument(Argument("char", place, 0)), end
+                    if (end := self._hold((place, nbytes), end)) > at:
+                        loads.append(f"copy_bytes(shared + {at}, {home}, {nbytes});")
+                        stores.append(f"copy_bytes({home}, shared + {at}, {nbytes});")
+                shared_bytes = max(shared_bytes, self._hold(stage.arena, end))
+            barrier = ["__syncthreads();"] if loads else []
+            lines += *loads, *barrier, *self._in_order(stage), *stores, *barrier
+            self._held = held
+        self._held = {}
         return self._kernel(lines, shared_bytes, 1, len(jobs))
 
-    def _hold(self, cycle: Cycle, end: int, lines: list[str]) -> int:
-        """Write a loop whose small values are in shared memory from `end` on. Return its end."""
-        held, loads, stores = {}, [], []
-        for value in (*cycle.carried, cycle.arena):
-            place, nbytes = value
-            if 0 < nbytes <= min(LARGEST_HELD, SHARED_BYTES - end):
-                if value is not cycle.arena:
-                    home = self._argument(Argument("char", place, 0))
-                    loads.append(f"copy_bytes(shared + {end}, {home}, {nbytes});")
-                    stores.append(f"copy_bytes({home}, shared + {end}, {nbytes});")
-                held[value], end = end, end + padded(nbytes)
-        self._held = held
-        lines += *loads, "__syncthreads();", *self._in_order(cycle), *stores, "__syncthreads();"
-        self._held = {}
-        return end
+    def _hold(self, region: Region | None, end: int) -> int:
+        """Move a region to `end` in shared memory, if it fits and is not there. Return the end."""
+        fits = region and 0 < region[1] <= SHARED_BYTES - end
+        if not region or not fits or self._in_shared(region[0]) is not None:
+            return end
+        self._held[region] = end
+        return end + padded(region[1])
+
+    def _in_shared(self, place: Place) -> int | None:
+        for ((slot, start), nbytes), at in self._held.items():
+            if place.slot == slot and start <= place.offset < start + nbytes:
+                return at + place.offset - start
+        return None
 
     def _in_order(self, stage: Stage) -> Iterator[str]:
         if isinstance(stage, Cycle):
@@ -177,11 +190,14 @@ class Launches:
         yield "__syncthreads();"
 
 
-def _is_small(stage: Stage, most: int = MOST_SERIAL_BLOCKS) -> bool:
+def _are_small(stages: Sequence[Stage], most: int) -> bool:
+    is_short = sum(1 for stage in stages for _ in jobs_of(stage)) <= MOST_JOBS_OF_A_BLOCK
+    return is_short and all(_is_small(stage, most) for stage in stages)
+
+
+def _is_small(stage: Stage, most: int) -> bool:
     if isinstance(stage, Cycle):
-        most = MOST_BLOCKS_BEFORE_A_READ if stage.turns is None else most
-        is_short = sum(1 for _ in jobs_of(stage)) <= 4 * MOST_CHAINED_JOBS
-        return is_short and all(_is_small(inner, most) for inner in stage.body)
+        return _are_small(stage.body, MOST_BLOCKS_BEFORE_A_READ if stage.turns is None else most)
     return isinstance(stage, Step) and sum(job.blocks for job in stage.jobs) <= most
 
 
@@ -190,10 +206,11 @@ def _runs(stages: Sequence[Stage]) -> list[list[Stage]]:
     runs: list[list[Stage]] = []
     room = 0
     for stage in stages:
-        jobs = sum(1 for _ in jobs_of(stage))
-        if not _is_small(stage) or jobs > room or not runs:
+        jobs = max(sum(1 for _ in jobs_of(stage)), 1)
+        is_small = _is_small(stage, MOST_SERIAL_BLOCKS)
+        if not is_small or jobs > room:
             runs.append([])
-            room = MOST_CHAINED_JOBS if _is_small(stage) else 0
+            room = MOST_CHAINED_JOBS if is_small else 0
         runs[-1].append(stage)
         room -= jobs
     return runs

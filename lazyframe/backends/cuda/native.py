@@ -19,7 +19,7 @@ from lazyframe.backends.cuda.syntax import Module
 from lazyframe.compiler.planning import plan
 from lazyframe.dtypes import BOOL, INT32, INT64
 from lazyframe.graph import Graph
-from lazyframe.kernel.loops import Program
+from lazyframe.kernel.loops import Place, Program
 
 LARGEST_KEPT = 4096  # bytes of an input from the host, which is copied again only if it changes
 MOST_GRAPHS = 128
@@ -36,7 +36,8 @@ class Generated(NamedTuple):
 def generate(graph: Graph) -> Generated:
     """Plan a simplified graph without constants, and write its CUDA C. This needs no GPU."""
     program, launches = plan(graph, tiler=tiles.kernels), Launches(Module())
-    return Generated(program, launches, launches.items(stages(launches.module, program)))
+    arena = Place(len(graph.inputs) + len(program.new_outputs)), program.arena_bytes
+    return Generated(program, launches, launches.whole(stages(launches.module, program), arena))
 
 
 class Executable:

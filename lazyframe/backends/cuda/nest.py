@@ -15,6 +15,8 @@ from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Pass, Store, shifts
 from lazyframe.primitives.reductions import MAX, SUM
 
+NARROW_POSITIONS = 1 << 30  # 32 bits hold these, and those of the threads beyond the last
+
 
 @dataclass
 class Code:
@@ -253,6 +255,6 @@ class Nest:
 
 
 def index_bits(passes: Iterable[Pass], grid: Sequence[Axis]) -> int:
-    """Return 32 if that holds all positions, with room for those of threads without work."""
+    """Return the width of the integers that hold all positions."""
     sizes = (max(x.size, *(access.buffer.size for access in x.accesses)) for x in passes)
-    return 32 if max(*sizes, math.prod(axis.extent for axis in grid)) < 1 << 30 else 64
+    return 32 if max(*sizes, math.prod(axis.extent for axis in grid)) < NARROW_POSITIONS else 64

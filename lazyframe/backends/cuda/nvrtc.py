@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cuda.bindings import nvrtc
+from cuda.pathfinder import find_nvidia_header_directory
 
 from lazyframe.backends import disk_cache
 from lazyframe.errors import DeviceError
@@ -21,6 +22,8 @@ def cubin(source: str, architecture: str) -> bytes:
 
 def _compile(source: str, architecture: str) -> bytes:
     options = [x.encode() for x in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    if "#include" in source:  # a user's, which may want cuda_fp16.h
+        options.append(f"-I{find_nvidia_header_directory('cudart')}".encode())
     (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], []))
     try:
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:

@@ -11,6 +11,8 @@ from lazyframe.backends.cuda.syntax import Module
 from lazyframe.kernel.expr import Buffer
 from lazyframe.kernel.loops import Place, Program, Repeat
 
+Region: TypeAlias = tuple[Place, int]  # and its bytes
+
 
 class Step(NamedTuple):
     """Independent jobs."""
@@ -24,11 +26,11 @@ class Product(NamedTuple):
 
 
 class Cycle(NamedTuple):
-    """A loop. `carried` has the place and the bytes of each value, from the flag on."""
+    """A loop. The first of its `carried` values is the flag."""
 
     body: list[Stage]
-    carried: list[tuple[Place, int]]
-    arena: tuple[Place, int]
+    carried: list[Region]
+    arena: Region
     turns: int | None
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 from lazyframe.backends.cuda.products import is_large_product, with_gemm
 from lazyframe.backends.cuda.schedule import THREADS, by_cost, widest_column_team
 from lazyframe.compiler.costs import profile
 from lazyframe.compiler.fusion import Group
 from lazyframe.compiler.lowering import Lowered
+from lazyframe.compiler.merging import merged
 from lazyframe.compiler.nests import normalised
 from lazyframe.compiler.planning import count_users
 from lazyframe.compiler.tiling import cut_rows
@@ -21,13 +23,13 @@ LONGEST_TILE = 1 << 16  # steps. A sum in parts of this size is as accurate as N
 ENOUGH_BLOCKS = 256
 SCRATCH_BYTES = 32 << 10
 LONGEST_ROW = 16_384  # steps, which one block takes even where there are few rows
-DEEPEST_COLUMN = 32  # terms for a thread, beyond which a column is shared among blocks
+DEEPEST_COLUMN = 64  # terms for a thread, beyond which a column is shared among blocks
 ROWS_OF_A_PARTIAL = 16
 
 
 def kernels(groups: Sequence[Group], lowered: Lowered) -> Iterator[Kernel]:
     """Yield the kernels of the groups in order."""
-    groups = [piece for group in groups for piece in _pieces(group)]
+    groups = _with_epilogues([piece for group in groups for piece in _pieces(group)])
     private = {buffer for buffer, count in count_users(groups, lowered).items() if count == 1}
     for group in groups:
         first = group.profiles[0].each
@@ -41,7 +43,23 @@ def _pieces(group: Group) -> Iterator[Group]:
     for is_apart, run in itertools.groupby(
         group.profiles, lambda x: is_coarse or is_large_product(x.each)
     ):
-        yield from (Group(x, group.rows) for x in ([[y] for y in run] if is_apart else [[*run]]))
+        profiles = list(run)
+        parts = [[x] for x in profiles] if is_apart else [profiles]
+        yield from (replace(group, profiles=part) for part in parts)
+
+
+def _with_epilogues(groups: Sequence[Group]) -> list[Group]:
+    """Let a small product take the next pass, however long: here no register tile repeats it."""
+    found: list[Group] = []
+    for group in groups:
+        match [*found[-1].profiles, *group.profiles] if found else []:
+            case [first, second] if first.product and not is_large_product(first.each):
+                is_free = not group.is_closed and not second.each.folds
+                if is_free and (both := merged(replace(first, product=None), second)):
+                    found[-1] = Group([profile(both)], 1)
+                    continue
+        found.append(group)
+    return found
 
 
 def _row_kernel(group: Group, private: Container[Buffer]) -> Iterator[Kernel]:
@@ -86,5 +104,5 @@ def _terms_of_a_block(each: Pass) -> int | None:
     terms = min(max(each.size // (4 * ENOUGH_BLOCKS), TILE_STEPS), LONGEST_TILE)
     if by_cost(each)[-1] in each.reduced:
         return terms if depth > max(2 * terms, LONGEST_ROW) else None
-    terms = max(terms // min(columns, THREADS // 2), 2 * DEEPEST_COLUMN)
+    terms = max(terms // min(columns, THREADS // 2), DEEPEST_COLUMN)
     return terms if depth > max(2 * terms, DEEPEST_COLUMN * widest_column_team(columns)) else None
