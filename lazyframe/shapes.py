@@ -93,6 +93,20 @@ class Layout(NamedTuple):
             reach += (size - 1) * stride
         return True
 
+    def may_meet(self, other: Layout) -> bool:
+        """Whether two layouts with elements may share a position, as two columns do not."""
+        (low, high), (first, last) = self.span, other.span
+        if low > last or first > high:
+            return False
+        for period in {abs(stride) for stride in self.strides + other.strides} - {0, 1}:
+            (low, high), (first, last) = (
+                x.permuted([i for i, stride in enumerate(x.strides) if stride % period]).span
+                for x in (self, other)
+            )
+            if (high - first) // period * period < low - last:  # no multiple is their difference
+                return False
+        return True
+
     def axes(self) -> Iterable[tuple[int, int]]:
         """Return the size and the stride of each axis."""
         return zip(self.shape, self.strides, strict=True)

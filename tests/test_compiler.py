@@ -3,6 +3,8 @@
 import numpy as np
 import programs
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyframe as lf
@@ -10,6 +12,7 @@ import optim
 from lazyframe.backends import disk_cache
 from lazyframe.backends.cpu import native
 from lazyframe.compiler import fusion
+from lazyframe.shapes import Layout
 
 RNG = np.random.default_rng(0)
 
@@ -175,3 +178,38 @@ def test_planning_many_like_results_takes_linear_work(built, monkeypatch):
 def test_large_symmetric_and_transposed_products(form):
     a = np.random.default_rng(0).integers(-9, 9, (701, 1003)).astype(np.float32)
     np.testing.assert_array_equal(lf.compile(form)(a), form(a), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-2, -1.5, -1, -0.5, 0.5, 1.5])
+def test_powers_that_become_roots_keep_their_accuracy_and_special_cases(dtype, exponent):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    spread = np.exp2(rng.uniform(np.log2(limits.smallest_subnormal), limits.maxexp - 1, 100_000))
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, *spread], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype(np.longdouble), np.full(x.shape, exponent)).astype(dtype)
+    found = np.asarray(lf.compile(lambda x: x**exponent)(x))
+    np.testing.assert_array_equal(found[:6], expected[:6])
+    np.testing.assert_array_equal(np.signbit(found[:4]), np.signbit(expected[:4]))
+    np.testing.assert_array_max_ulp(found[6:], expected[6:], 2)
+
+
+LAYOUTS = st.builds(
+    lambda axes, offset: Layout(*zip(*axes, strict=True), offset),
+    st.lists(st.tuples(st.integers(1, 4), st.integers(-12, 12)), min_size=1, max_size=3),
+    st.integers(0, 12),
+)
+
+
+@settings(max_examples=1000)
+@given(LAYOUTS, LAYOUTS)
+def test_layouts_that_are_taken_to_be_apart_are(a, b):
+    own, other = ({x.offset + np.dot(at, x.strides) for at in np.ndindex(x.shape)} for x in (a, b))
+    assert a.may_meet(b) or own.isdisjoint(other)
+
+
+def test_an_update_of_some_columns_from_another_needs_no_temporary():
+    def update(a):
+        a[1:, 1:] -= a[1:, :1] * a[:1, 1:]
+
+    assert "an arena of 0 B" in lf.compile(update).explain(lf.ones((300, 300)))

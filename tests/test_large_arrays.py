@@ -119,3 +119,19 @@ def test_short_rows_and_long_ones_are_sorted_stably(dtype, shape):
     expected = np.take_along_axis(x, np.asarray(order), -1)
     np.testing.assert_array_equal(ordered, expected, strict=True)
     assert (np.signbit(ordered) == np.signbit(expected))[expected == 0].all()
+
+
+@pytest.mark.parametrize("name", ["add", "maximum", "minimum"])
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("count, window", [(300_007, ()), (65_536, ()), (40_009, (3, 5))])
+def test_many_values_are_combined_into_few_places(name, dtype, count, window):
+    def combine(xp, table, places, values):
+        getattr(xp, name).at(table, places, values)
+
+    rng = np.random.default_rng(0)
+    table, places = rng.integers(-9, 9, (901, *window)).astype(dtype), rng.integers(0, 900, count)
+    values = (rng.normal(size=(count, *window)) * 99).round().astype(dtype)
+    found = lf.asarray(table)
+    lf.compile(lambda *arrays: combine(lf, *arrays))(found, places, values)
+    combine(np, table, places, values)
+    np.testing.assert_array_equal(found, table, strict=True)

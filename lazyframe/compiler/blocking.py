@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import functools
 import math
+from dataclasses import dataclass
 
+from lazyframe.dtypes import HALF, REAL
 from lazyframe.graph import Node
-from lazyframe.primitives.elementwise import add
+from lazyframe.kernel.index import Index
+from lazyframe.primitives.base import Nest
+from lazyframe.primitives.elementwise import Term, add
+from lazyframe.primitives.indexing import Scatter
+from lazyframe.primitives.matrices import as_column
 from lazyframe.primitives.products import MatMul, transposed
-from lazyframe.primitives.reductions import PRODUCT, Accumulate
-from lazyframe.primitives.views import View, concatenate, reshape, slice_axis
-from lazyframe.shapes import contiguous
+from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Accumulate, Reduce
+from lazyframe.primitives.sources import Iota, literal
+from lazyframe.primitives.views import View, broadcast_to, concatenate, reshape, slice_axis
+from lazyframe.shapes import Shape, contiguous
 
 DEEPEST_PRODUCT = 1536  # terms, whose panel of one operand stays in a second-level cache
 LEAST_BLOCKED_SIDE = 256
 LEAST_SYMMETRIC = 1 << 27  # multiplications, that repay the compilation of more kernels
 PREFIX_BLOCK = 1008  # no power of two, or the blocks would compete for the same sets of the cache
 LEAST_PREFIX_BLOCKS = 32
+LEAST_SCATTER_BLOCK = 1 << 15  # elements
+MOST_SCATTER_BLOCKS = 16
 
 
 def block_deep_product(node: Node) -> Node | None:
@@ -79,3 +88,33 @@ def block_long_prefix(node: Node, enough_rows: int = 8) -> Node | None:
     rest = op.kind.op(reshape(slice_axis(ends, 1, slice(-1, None)), (rows, 1)), rest)
     parts = slice_axis(blocks, 1, slice(1)), later, rest
     return reshape(concatenate([reshape(x, (rows, x.size // rows)) for x in parts], 1), node.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class _ScatterApart(Scatter):
+    """A scatter in which no two rows of the offsets reach one place, so that rows are tiles."""
+
+    def offset_loops(self, nest: Nest, shape: Shape) -> list[Index]:
+        return nest.loops(shape[:1]) + nest.loops(shape[1:], ordered=True)
+
+
+def block_scatter(node: Node) -> Node | None:
+    """Combine many values into few places in blocks, each of which has places of its own."""
+    if type(op := node.op) is not Scatter or op.kind not in (SUM, MAX, MIN):
+        return None
+    x, offsets, value = node.inputs
+    elements = offsets.size * op.window.size
+    count = min(offsets.size, elements // max(LEAST_SCATTER_BLOCK, 8 * x.size), MOST_SCATTER_BLOCKS)
+    if count < 2 or x.dtype not in REAL - HALF:
+        return None
+    count = 1 << count.bit_length() - 1
+    length, shape = offsets.size // count, op.window.shape
+    value = reshape(broadcast_to(value, offsets.shape + shape), (offsets.size, *shape))
+    both = reshape(offsets, (offsets.size,)), value
+    starts, values = (slice_axis(y, 0, slice(count * length)) for y in both)
+    starts = (Term(reshape(starts, (count, length))) + as_column(Term(Iota(count)())) * x.size).node
+    nothing = literal(op.kind.identity(x.dtype), x.dtype)
+    blank, values = broadcast_to(nothing, (count, *x.shape)), reshape(values, starts.shape + shape)
+    blocks = _ScatterApart(op.window, op.kind)(blank, starts, values)
+    whole = op.kind.op(x, Reduce(op.kind, (0,))(blocks))
+    return op(whole, *(slice_axis(y, 0, slice(count * length, None)) for y in both))

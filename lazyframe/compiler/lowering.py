@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,6 +31,7 @@ MOST_CUTS = 24  # of a pass, so that it reads the parts of concatenations where 
 LEAST_CUT = 8192  # elements, below which copying the parts costs less
 LEAST_TURNED = 2 << 20  # bytes
 LEAST_TURNED_SIDE = 512
+SLIVER = 256  # so many of which fit into an array
 DEEPEST_INLINED = 32  # nodes, which bounds the recursion here
 
 
@@ -70,10 +71,14 @@ class _Lowering:
 
     def keep_shared_work(self) -> None:
         """Keep in memory what is costly and used twice. Fusion may still put it in a register."""
-        uses = Counter[Node]()
+        uses: dict[Node, float] = defaultdict(float)
         for node in reversed(self.graph.nodes):
             for x in set(node.inputs):
-                uses[x] += uses[node] if isinstance(node.op, View) and node not in self.kept else 1
+                if not isinstance(node.op, View):
+                    uses[x] += 1
+                else:  # a few slivers, such as an array's ends, cost little to compute again
+                    share = 1 / 4 if SLIVER * node.size <= x.size else 1
+                    uses[x] += share * (1 if node in self.kept else uses[node])
         depth: dict[Node, int] = {}
         for node in self.graph.nodes:
             inlined = [x for x in set(node.inputs) if x not in self.kept]
@@ -81,7 +86,7 @@ class _Lowering:
             repeated = (x for x in inlined if x.shape or not node.shape)  # a number is hoisted
             cost = self.cost[node] = _cost(node) + sum(self.cost[x] for x in repeated)
             is_large = cost > MOST_INLINED or depth[node] > DEEPEST_INLINED
-            is_shared = uses[node] > 1 and cost > MOST_RECOMPUTED
+            is_shared = uses[node] > 1.5 and cost > MOST_RECOMPUTED
             if is_large or is_shared or not isinstance(node.op, Pointwise):
                 self.kept.add(node)
 
@@ -290,9 +295,9 @@ def overwrites_its_reads(each: Pass, written: Buffer, read: Buffer) -> bool:
     loads = [load for load in each.loads if load.buffer is read]
     if loads and (any(map(is_shifted, stores)) or any(map(is_shifted, loads))):
         return True
-    own, spans = {store.index for store in stores}, [store.index.span for store in stores]
-    others = (load.index.span for load in loads if load.index not in own)
-    return any(low <= last and first <= high for low, high in others for first, last in spans)
+    own = {store.index for store in stores}
+    others = (load.index.layout for load in loads if load.index not in own)
+    return any(other.may_meet(index.layout) for other in others for index in own)
 
 
 def _cost(node: Node) -> int:

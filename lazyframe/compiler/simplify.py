@@ -12,13 +12,14 @@ import numpy as np
 from lazyframe.compiler.blocking import (
     block_deep_product,
     block_long_prefix,
+    block_scatter,
     block_symmetric_product,
 )
 from lazyframe.compiler.triangles import block_triangle
 from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INEXACT, INTEGER, REAL
 from lazyframe.graph import BUNDLE, Graph, Node, Nodes, Rule, rewrite, topological
 from lazyframe.kernel.index import Axis, NotAffine, flat
-from lazyframe.primitives.arithmetic import bitwise_and
+from lazyframe.primitives.arithmetic import absolute, bitwise_and
 from lazyframe.primitives.base import Patch
 from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
@@ -41,9 +42,16 @@ from lazyframe.transforms import small_matrices
 from lazyframe.transforms.expansion import expanded
 
 STEPS_LOOKED_BACK = 8
+MOST_FORWARDED = 64  # elements
 
 
-BLOCKING = (block_symmetric_product, block_deep_product, block_triangle, block_long_prefix)
+BLOCKING = (
+    block_symmetric_product,
+    block_deep_product,
+    block_triangle,
+    block_long_prefix,
+    block_scatter,
+)
 
 
 def simplify(graph: Graph, own_rules: Sequence[Rule] = BLOCKING) -> Graph:
@@ -123,7 +131,9 @@ def skip_updates(node: Node) -> Node | None:
     """Take a value from where it was written, and not from the array that it was written to."""
     match node:
         case Node(View(layout), [Node(Update(written), [_, value])]) if layout == written:
-            return broadcast_to(value, layout.shape)
+            # A large one would then need a buffer of its own, besides its place in the array.
+            is_free = value.size <= MOST_FORWARDED or not value.inputs
+            return broadcast_to(value, layout.shape) if is_free else None
         case Node(Update(layout), [x, value]) if layout.size == x.size and layout.is_contiguous:
             return reshape(broadcast_to(value, layout.shape), x.shape)
         case Node(Update(layout), [x, Node(View(source), [y])]) if x is y and source == layout:
@@ -144,7 +154,8 @@ def _reads_beside(value: Node, x: Node, layout: Layout) -> bool:
     """Whether the last few elementwise steps of `value` read other elements of `x` than these."""
     steps = {value}
     for _ in range(STEPS_LOOKED_BACK):
-        if any(isinstance(y.op, View) and y.op.layout != layout for y in steps if x in y.inputs):
+        views = (y.op.layout for y in steps if isinstance(y.op, View) and x in y.inputs)
+        if any(other != layout and other.may_meet(layout) for other in views):
             return True
         steps = {y for step in steps if isinstance(step.op, Broadcasting) for y in step.inputs}
     return False
@@ -190,9 +201,13 @@ def cheapen_arithmetic(node: Node) -> Node | None:
     ):
         half = power.of(x, value // 2)
         return (half * half * x if value % 2 else half * half).node
-    if value == 0.5:
-        return equal.of(x, -math.inf).choose(math.inf, sqrt.of(x) + 0.0).node
-    return (1 / x).node if value == -1 and a.dtype in FLOATING else None
+    if a.dtype not in FLOATING or value not in (-2, -1.5, -1, -0.5, 0.5, 1.5):
+        return None
+    if a.dtype.itemsize == 2 and value not in (-1, 0.5):  # each step would round to half precision
+        return None
+    root, size = equal.of(x, -math.inf).choose(math.inf, sqrt.of(x) + 0.0), absolute.of(x)
+    forms = {0.5: root, 1.5: size * root, -0.5: 1 / root, -1.5: 1 / size / root}
+    return (forms | {-1: 1 / x, -2: 1 / x / x})[value].node
 
 
 def _number(node: Node) -> Any:

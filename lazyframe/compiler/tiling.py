@@ -120,7 +120,7 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
     is_across = any(
         abs(x.index.stride(axis)) == 1 and x.index.axes.intersection(inner) for x in each.accesses
     )
-    return 16 if is_across or each.ordered else 1
+    return 16 if is_across or (each.ordered and each.folds) else 1
 
 
 def _even_run(extent: int, wanted: int) -> int:

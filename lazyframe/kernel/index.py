@@ -59,10 +59,14 @@ class Index(NamedTuple):
         return frozenset(axis for axis, _ in self.terms)
 
     @property
+    def layout(self) -> Layout:
+        shape = tuple(axis.extent for axis, _ in self.terms)
+        return Layout(shape, tuple(stride for _, stride in self.terms), self.offset)
+
+    @property
     def span(self) -> tuple[int, int]:
         """The lowest and the highest value."""
-        shape = tuple(axis.extent for axis, _ in self.terms)
-        return Layout(shape, tuple(stride for _, stride in self.terms), self.offset).span
+        return self.layout.span
 
     def stride(self, axis: Axis) -> int:
         for other, stride in self.terms:

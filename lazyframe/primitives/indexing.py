@@ -16,6 +16,7 @@ import numpy as np
 from lazyframe.dtypes import COMPLEX, INT64, Array
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
+from lazyframe.kernel.expr import instructions, walk
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.arithmetic import nonzero
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
@@ -25,6 +26,8 @@ from lazyframe.primitives.reductions import PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
 from lazyframe.primitives.views import in_each, permute, reshape, zeros
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
+
+MOST_OFFSET_INSTRUCTIONS = 8
 
 
 def _windows(x: Array, window: Layout) -> Array:
@@ -108,14 +111,20 @@ class Scatter(Patch):
     def is_native(self, node: Node) -> bool:
         return node.dtype not in COMPLEX or self.kind in (None, SUM)
 
+    def offset_loops(self, nest: Nest, shape: Shape) -> list[Index]:
+        return nest.loops(shape, ordered=True)
+
     def build(self, nest: Nest, offsets: Operand, value: Operand) -> None:
-        which, inside = nest.loops(offsets.shape, ordered=True), nest.loops(self.window.shape)
+        which, inside = self.offset_loops(nest, offsets.shape), nest.loops(self.window.shape)
         shape = offsets.shape + self.window.shape
         new = value[ravel(which + inside, shape).through(contiguous(value.shape).broadcast(shape))]
         at = ravel(inside, self.window.shape).through(self.window)
-        # From memory, so that the place differs from step to step for all that a back end knows.
-        place = ravel(which, offsets.shape)
-        shift = offsets.gather(place) if place.terms else offsets[place]
+        shift = offsets[place := ravel(which, offsets.shape)]
+        # From memory if vectors would compute it sooner, or if a back end could take the place
+        # for the same at each step, and read it only once.
+        is_long = sum(map(instructions, walk([shift]))) > MOST_OFFSET_INSTRUCTIONS
+        if place.terms and (is_long or shift.axes != place.axes):
+            shift = offsets.gather(place)
         if self.kind:
             new = self.kind.op.element(value.dtype, nest.result.gather(at, shift), new)
         nest.store(at, new, shift)

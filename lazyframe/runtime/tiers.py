@@ -135,7 +135,7 @@ def _work(steps: Sequence[Node]) -> float:
 @functools.lru_cache(maxsize=256)
 def _is_variable(op: Literal) -> bool:
     """Whether a literal becomes an input. The few that simplify, as exponents do, stay."""
-    return op.reference().item() not in (-1, 0, 0.5, 1, 2, 3)
+    return op.reference().item() not in (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3)
 
 
 def _find(

@@ -10,7 +10,7 @@ from lazyframe.backends.cpu.targets import Target
 from lazyframe.compiler.nests import as_product, by_stride, coalesced
 from lazyframe.kernel.expr import Buffer, Expr, Load, Position, instructions, load
 from lazyframe.kernel.index import Axis, combine
-from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, volume
+from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, shifts, volume
 
 LONGEST_SHUFFLED_STRIDE = 4
 LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger block
@@ -97,7 +97,8 @@ class _Scheduler:
         data = [x for x in each.exprs if x.axes and not isinstance(x, Position)]
         widest = max(x.dtype.itemsize for x in data or each.exprs)
         base, registers = self.target.vector_bytes // widest, self.target.registers
-        choices = [axis for axis in reversed(each.axes) if axis not in each.ordered]
+        serial = each.ordered.union(*(by.axes for x in each.stores for by in shifts(x)))
+        choices = [axis for axis in reversed(each.axes) if axis not in serial]
         lanes = min([*choices, None], key=lambda axis: self.cost(each, axis, base))
         product = as_product(each)
         chosen = Schedule(each, _loop_order(each, lanes), lanes, block=256 if product else 16)
