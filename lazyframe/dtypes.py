@@ -72,14 +72,17 @@ def converted(array: Array, dtype: DType) -> Array:
     """Return `array.astype(dtype)`, rounded once. `ml_dtypes` before 0.7 rounds twice."""
     if dtype != BFLOAT16 or np.can_cast(array.dtype, FLOAT32):
         return array.astype(dtype)
-    exact, single = (
-        array if array.dtype.kind == "f" else array.astype(np.longdouble),
-        array.astype(FLOAT32),
-    )
+    exact = array if array.dtype.kind == "f" else array.astype(np.longdouble)
+    single = array.astype(FLOAT32)
     # An odd last bit in place of an inexact even one keeps the second rounding off a false tie.
     is_moved = (single != exact) & (single.view(UINT32) % 2 == 0)
     towards = np.where(exact > single, np.float32("inf"), np.float32("-inf"))
     return np.where(is_moved, np.nextafter(single, towards), single).astype(dtype)
+
+
+def array_of(values: Any, dtype: DType | None) -> Array:
+    """Return `np.array(values, dtype)`, rounded once."""
+    return converted(np.array(values), dtype) if dtype is BFLOAT16 else np.array(values, dtype)
 
 
 @functools.lru_cache(maxsize=4096)

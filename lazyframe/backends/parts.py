@@ -14,7 +14,7 @@ from lazyframe.graph import Node, Nodes
 
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
-    """Compiling makes many lasting objects, and collections over them double its time."""
+    """Pause the cycle collector. Compiling makes many lasting objects, which it would search."""
     was_enabled = gc.isenabled()
     try:
         gc.disable()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lazyframe.errors import ShapeError
+from lazyframe.functions.creation import full_like
 from lazyframe.functions.ufuncs import ufunc
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.indexing import Selection, get_item, set_item
@@ -12,7 +13,7 @@ from lazyframe.tensor.operands import NUMBERS, deliver
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
-__all__ = ["forward", "get_item", "in_place", "reflected", "set_item"]
+__all__ = ["compare", "forward", "get_item", "in_place", "reflected", "set_item"]
 
 _USUAL = NUMBERS | {Tensor}
 _DECLINED: Tensor = NotImplemented
@@ -32,6 +33,13 @@ def _is_count(x: Tensor) -> bool:
 
 def forward(op: ufunc, tensor: Tensor, other: Any) -> Tensor:
     return op.function(tensor, other) if type(other) in _USUAL or _is_operand(other) else _DECLINED
+
+
+def compare(op: ufunc, tensor: Tensor, other: Any) -> Tensor:
+    """Apply `==` or `!=`. No element equals None or a text."""
+    if other is None or isinstance(other, str | bytes):
+        return full_like(tensor, op.__name__ == "not_equal", bool)[()]
+    return forward(op, tensor, other)
 
 
 def reflected(op: ufunc, tensor: Tensor, other: Any) -> Tensor:

@@ -18,13 +18,13 @@ from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel.expr import instructions, walk
 from lazyframe.kernel.index import Index, ravel
-from lazyframe.primitives.arithmetic import nonzero
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
 from lazyframe.primitives.batching import Batch
-from lazyframe.primitives.elementwise import Term, equal
-from lazyframe.primitives.reductions import PRODUCT, SUM, Reduction
+from lazyframe.primitives.elementwise import Term, equal, where
+from lazyframe.primitives.reductions import PRODUCT, SUM, Reduction, multiply_duals
 from lazyframe.primitives.sources import Iota, literal
-from lazyframe.primitives.views import in_each, permute, reshape, zeros
+from lazyframe.primitives.trees import Parts, tree_running
+from lazyframe.primitives.views import broadcast_to, in_each, permute, reshape, zeros
 from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 
 MOST_OFFSET_INSTRUCTIONS = 8
@@ -134,32 +134,40 @@ class Scatter(Patch):
         moves = tangents[0] or zeros(*result.type), tangents[2] or literal(0, result.dtype)
         if self.kind in (None, SUM):
             return self(moves[0], offsets, moves[1])
+        if self.kind is PRODUCT:
+            factors = self._factors(base, offsets, value, moves[1])
+            return multiply_duals([base, moves[0]], factors)[1]
 
-        def combined(kind: Reduction, pair: Iterable[Term]) -> Term:
+        def summed(pair: Iterable[Term]) -> Term:
             first, second = pair
-            return Term(Scatter(self.window, kind)(first.node, offsets, second.node))
+            return Term(Scatter(self.window, SUM)(first.node, offsets, second.node))
 
         def at_both(x: Term) -> list[Term]:
             return [x, Term(Gather(self.window)(x.node, offsets))]
 
         xs, dots, dtype = (Term(base), Term(value)), list(map(Term, moves)), result.dtype
-        if self.kind is not PRODUCT:  # those that equal the extreme share it
-            wins = list(map(equal.of, xs, at_both(Term(result))))
-            shares = combined(SUM, map(Term.choose, wins, dots, (0, 0)))
-            return (shares / combined(SUM, (won.to(dtype) for won in wins))).node
-        # The other factors of a zero cannot come from a division. Where a second zero is among
-        # them, it is found as the sum of the zeros, which keeps its own derivative.
-        is_zero = [equal.of(x, 0) for x in xs]
-        counts = at_both(combined(SUM, (zero.to(INT64) for zero in is_zero)))
-        sums = at_both(combined(SUM, map(Term.choose, is_zero, xs, (0, 0))))
-        divisors = list(map(nonzero, xs))
-        rests, wholes = at_both(combined(PRODUCT, divisors)), at_both(Term(result))
-        terms = []
-        for at, x in enumerate(xs):
-            second = equal.of(counts[at], 2).choose(sums[at] - x, 0)
-            beside_zero = rests[at] * equal.of(counts[at], 1).choose(1, second)
-            terms.append(dots[at] * is_zero[at].choose(beside_zero, wholes[at] / divisors[at]))
-        return combined(SUM, terms).node
+        wins = list(map(equal.of, xs, at_both(Term(result))))  # which share the extreme
+        shares = summed(map(Term.choose, wins, dots, (0, 0)))
+        return (shares / summed(won.to(dtype) for won in wins)).node
+
+    def _factors(self, base: Node, offsets: Node, value: Node, tangent: Node) -> list[Node]:
+        """Return the product of the values for each element of `base`, and its tangent.
+
+        The values are sorted by place and multiplied in a tree, as dividing fails at zeros.
+        """
+        from lazyframe.primitives.sorting import ArgSort  # which is built on gathers
+
+        grid, point = Gather(self.window)(Iota(base.size)(), offsets), contiguous(())
+        order = ArgSort()(reshape(grid, (grid.size,)))
+        parts = [Gather(point)(broadcast_to(x, grid.shape), order) for x in (grid, value, tangent)]
+
+        def within_a_place(a: Parts, b: Parts) -> Parts:
+            is_same = equal(a[0], b[0])
+            return [b[0], *map(where, [is_same] * 2, multiply_duals(a[1:], b[1:]), b[1:])]
+
+        places, *running = tree_running(within_a_place, parts, 0)
+        starts = (broadcast_to(literal(number, base.dtype), base.shape) for number in (1, 0))
+        return [Scatter(point)(x, places, last) for x, last in zip(starts, running, strict=True)]
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         offsets = inputs[1]

@@ -142,7 +142,7 @@ class Reduce(Primitive):
         order = [*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes)]
         shape = (x.size // result.size, *result.shape)
         dual = [reshape(permute(node, order), shape) for node in (x, tangent)]
-        return reshape(tree_total(_multiply_duals, dual)[1], result.shape)
+        return reshape(tree_total(multiply_duals, dual)[1], result.shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +173,7 @@ class Accumulate(Primitive):
         if self.kind is SUM:
             return self(tangent)
         if self.kind is PRODUCT:
-            return tree_running(_multiply_duals, [x, tangent], self.axis)[1]
+            return tree_running(multiply_duals, [x, tangent], self.axis)[1]
         from lazyframe.primitives.indexing import Gather  # its scatters are built on reductions
 
         # Each result is the latest element that was the extreme when it came.
@@ -191,7 +191,7 @@ class Accumulate(Primitive):
         return Accumulate(self.kind, self.axis + 1)(x.node)
 
 
-def _multiply_duals(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
+def multiply_duals(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
     """Multiply two pairs of a value and its tangent."""
     return [multiply(a[0], b[0]), add(multiply(a[1], b[0]), multiply(b[1], a[0]))]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyframe.dtypes import INT64, Array, DType
+from lazyframe.dtypes import INT64, Array, DType, array_of
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Expr, position
@@ -42,7 +42,7 @@ class Literal(Pointwise):
 
 def literal(value: Any, dtype: DType) -> Node:
     """Return a number as a 0-d node. An integer that does not fit raises `OverflowError`."""
-    return Node(Literal(np.array(value, dtype).tobytes(), dtype), (), (), dtype)
+    return Node(Literal(array_of(value, dtype).tobytes(), dtype), (), (), dtype)
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ class Frame:
     """
 
     is_tracing = False  # whether this frame or one around it has variables without values
-    is_muted = False  # whether its prints, its checks and its writes to outer tensors are dropped
+    is_muted = False  # whether its collectives are left out of the order of effects
 
     def read(self, base: Tensor) -> Node:
         """Return the content of a tensor of another frame. It is no view."""
@@ -47,6 +47,10 @@ class Frame:
         """Raise `error` unless the 0-d bool `ok` holds: now, or when the traced code runs."""
         if not runtime.value_of(ok):
             raise error
+
+    def prints(self, template: str) -> bool:
+        """Whether a `debug_print` that has been reached is to take effect."""
+        return True
 
     def running(self) -> Node | None:
         """Return a bool that is false where plain code would not have come this far, if any is."""

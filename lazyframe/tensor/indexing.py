@@ -16,8 +16,8 @@ from lazyframe.primitives.elementwise import where
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.reductions import Reduction
 from lazyframe.shapes import Layout, Shape
-from lazyframe.tensor.frames import PLAIN, current
-from lazyframe.tensor.operands import ArrayLike, as_node, is_known
+from lazyframe.tensor.frames import PLAIN, RuntimeNumber, current
+from lazyframe.tensor.operands import ArrayLike, as_node, is_known, new_array
 from lazyframe.tensor.places import (
     Place,
     Window,
@@ -42,6 +42,8 @@ from lazyframe.tensor.storage import (
     write,
 )
 from lazyframe.tensor.tensor import Tensor
+
+_LOOKUPS = Node | Window | RuntimeNumber
 
 
 class Masked(NamedTuple):
@@ -92,6 +94,10 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
         if has_traced_mask and (masked := _masked(tensor, items)):
             return _selection(masked)
         place = locate(layout, items)
+        if not place.is_scalar and any(map(_is_array, key if isinstance(key, tuple) else (key,))):
+            # Even one without axes makes a copy, where a scalar would make a view.
+            is_fixed = place.offsets is None
+            return new_array(read(view_of(base, place.window)) if is_fixed else gather(base, place))
     if place.offsets is None:
         return (
             _element(base, place.window.offset) if place.is_scalar else view_of(base, place.window)
@@ -99,6 +105,10 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     if place.is_scalar or place.offsets.shape:
         return wrap(gather(base, place))
     return derived(base, lambda: gather(base, place), lambda node: scatter(base, place, node))
+
+
+def _is_array(item: Any) -> bool:
+    return bool(item._view) if type(item) is Tensor else isinstance(item, np.ndarray)
 
 
 def _element(base: Tensor, offset: int) -> Tensor:
@@ -164,7 +174,7 @@ def _are_same(a: Node, b: Node) -> bool:
 
 def _masked(tensor: Tensor, items: Sequence[Any]) -> Masked | None:
     """Return what an index picks, if it is one mask with ints, slices and the like."""
-    arrays = [i for i, item in enumerate(items) if type(item) in (Node, Window)]
+    arrays = [i for i, item in enumerate(items) if isinstance(item, _LOOKUPS)]
     if len(arrays) > 1 or not items[arrays[0]].shape:
         return None
     at, (base, layout) = arrays[0], located(tensor)

@@ -73,7 +73,7 @@ def foreign_array(x: Any, dtype: DType | None = None) -> Array:
         return np.asarray(x)
     if x is None:  # which NumPy would take for NaN
         raise DTypeError("None is not an array or a number")
-    return np.asarray(x, dtype)
+    return np.asarray(x, None if dtype is dtypes.BFLOAT16 else dtype)  # which a cast rounds once
 
 
 def ordinary(array: Array) -> Array:
@@ -111,7 +111,7 @@ def from_array(array: Any) -> Node:
 
 def _nested(items: Sequence[Any], dtype: DType | None) -> Node:
     if not _holds_arrays(items):
-        return from_array(np.array(items, dtype))
+        return from_array(dtypes.array_of(items, dtype))
     parts = [as_node(item, dtype) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise ShapeError("the items of this sequence differ in shape")

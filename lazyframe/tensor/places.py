@@ -105,14 +105,14 @@ def _basic_place(layout: Layout, *items: Any) -> Place:
 
 
 def index_items(key: Any) -> list[Any]:
-    """Return the parts of an index as ints, slices, windows, None, Ellipsis and nodes."""
+    """Return the parts of an index as numbers, slices, windows, None, Ellipsis and nodes."""
     return [
         item if type(item) is int or item is None or item is ... else _item(item)
         for item in (key if isinstance(key, tuple) else (key,))
     ]
 
 
-def _item(item: Any) -> int | slice | Window | Node:
+def _item(item: Any) -> int | slice | Window | Node | RuntimeNumber:
     if type(item) is slice:
         is_plain = type(item.start) in _PLAIN_BOUNDS or type(item.stop) in _PLAIN_BOUNDS
         return item if is_plain else _window(item) or item
@@ -127,7 +127,9 @@ def _item(item: Any) -> int | slice | Window | Node:
         return cast(node, INT64)
     if node.dtype is not BOOL and node.dtype not in INTEGER:
         raise IndexError(f"an array that indexes must hold integers or bools, not {node.dtype}")
-    return node if node.shape or is_mask(node) or not is_known(node) else int(concrete(node))
+    if is_known(node) and not node.shape and not is_mask(node):
+        return int(concrete(node))
+    return item if isinstance(item, RuntimeNumber) else node
 
 
 def _window(part: Any) -> Window | None:
@@ -210,7 +212,9 @@ def locate(layout: Layout, items: Sequence[Any]) -> Place:
             elif is_mask(item):
                 lookups += _mask_lookups(item, sizes[axis:end], steps[axis:end])
             else:
-                lookups.append(Lookup(item, sizes[axis], steps[axis]))
+                if isinstance(item, RuntimeNumber):  # a guard, so that `except` sees the error
+                    _wrapped(item, sizes[axis])  # type: ignore[arg-type]
+                lookups.append(Lookup(as_node(item), sizes[axis], steps[axis]))
             axis = end
     window = Layout((*shape, *sizes[axis:]), (*strides, *steps[axis:]), 0 if lookups else offset)
     is_scalar = not window.shape and not has_ellipsis

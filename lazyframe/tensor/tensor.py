@@ -245,10 +245,10 @@ class Tensor:
         return f.invert(self)
 
     def __eq__(self, other: Any, /) -> Tensor:  # type: ignore[override]
-        return f.operators.forward(f.equal, self, other)
+        return f.operators.compare(f.equal, self, other)
 
     def __ne__(self, other: Any, /) -> Tensor:  # type: ignore[override]
-        return f.operators.forward(f.not_equal, self, other)
+        return f.operators.compare(f.not_equal, self, other)
 
     def __lt__(self, other: Any, /) -> Tensor:
         return f.operators.forward(f.less, self, other)

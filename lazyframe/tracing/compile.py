@@ -76,8 +76,9 @@ class Cache:
                 return result
             self.misses += 1
             self._learn({ARGS: args, KWARGS: kwargs})
+            plain = functools.partial(_plain, self.fn)  # a method would tie the cache in a cycle
             # In a context of its own, the trace's frame ends even if Ctrl-C strikes as it is left.
-            entry, known = copy_context().run(self._trace, args, kwargs, self._build, self._plain)
+            entry, known = copy_context().run(self._trace, args, kwargs, self._build, plain)
             if not entry.is_spent:
                 self._put_first(entry)
         return entry.run(args, kwargs, known)
@@ -145,13 +146,6 @@ class Cache:
             if entry.has_stale_copy(call):
                 self._entries = [x for x in self._entries if x is not entry]
 
-    def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        stand_ins = StandIns(args, kwargs)
-        stand_ins.share_arrays()
-        result = self.fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
-        stand_ins.copy_back()
-        return result
-
     def _trace(
         self,
         args: tuple[Any, ...],
@@ -163,16 +157,23 @@ class Cache:
     ) -> tuple[Entry, list[Any]]:
         trace = Trace(args, kwargs, None if is_exact else self._changing, self.device)
         script = Script()
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: trace.stand_ins.expire(trace.scope, trace.kept))
+        with contextlib.closing(trace):
             try:
-                trace.run(self.fn)
+                trace.run(self.fn, is_call=build == self._build)
             except Exception:
                 if not trace.has_variables:
                     raise
             else:
                 return Entry(trace, script, build, plain), list(script.known.values())
         return self._trace(args, kwargs, build, plain, is_exact=True)
+
+
+def _plain(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    stand_ins = StandIns(args, kwargs)
+    stand_ins.share_arrays()
+    result = fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
+    stand_ins.copy_back()
+    return result
 
 
 class Compiled:

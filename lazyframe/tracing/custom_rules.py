@@ -14,71 +14,16 @@ from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives.base import Tangents
 from lazyframe.primitives.sources import StopGradient
 from lazyframe.primitives.views import zeros
-from lazyframe.tensor.frames import Frame
-from lazyframe.tensor.operands import as_node, is_known
+from lazyframe.tensor.operands import as_node
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.capture import Pattern
-from lazyframe.tracing.frames import Transform
 from lazyframe.tracing.gradients import Differentiation, chosen_arguments
 from lazyframe.tracing.jacobians import direction
-from lazyframe.tracing.printing import PRINTED
+from lazyframe.tracing.rule_frames import Noting, Rule
 from lazyframe.tracing.vmap import spread
 from lazyframe.transforms.custom import adjoint, custom, refusal
 from lazyframe.transforms.jvp import linear_scopes
-
-
-class _Noting(Transform):
-    """A frame that notes what each outer tensor held when it was first read."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, is_abstract=False)
-        self.bases: list[Tensor] = []
-        self.contents: dict[int, Node] = {}
-
-    def read_outer(self, base: Tensor) -> Node:
-        node = super().read_outer(base)
-        if id(base) not in self.contents and base is not PRINTED:
-            self.bases.append(base)
-            self.contents[id(base)] = node
-        return node
-
-
-class _Rule(Transform):
-    """The frame of a rule, in which the tensors that its function read are as they were then.
-
-    A muted one has no effects: its function has had them, or no frame knows when it runs.
-    """
-
-    def __init__(self, bases: Sequence[Tensor], nodes: Sequence[Node], repeats: bool) -> None:
-        """`nodes` are the contents of `bases`, and then all else that the rule is given."""
-        super().__init__("a custom rule", is_abstract=False)
-        traced = {scope for node in nodes for scope in node.scopes if scope.is_abstract}
-        self.is_tracing |= bool(traced)
-        self.is_muted |= repeats or not traced <= {frame.scope for frame in self.around()}
-        self.contents = {
-            id(base): (base, self.plain(node)) for base, node in zip(bases, nodes, strict=False)
-        }
-
-    def plain(self, node: Node) -> Node:
-        """Return a node without its tie to the derivative that is being taken."""
-        parent = self.parent
-        is_asking = isinstance(parent, Differentiation) and parent.is_finished
-        return parent.detached(node) if is_asking else node  # type: ignore[attr-defined]
-
-    def read_outer(self, base: Tensor) -> Node:
-        return self.contents[id(base)][1] if id(base) in self.contents else self.parent.read(base)
-
-    def write_outer(self, base: Tensor, node: Node) -> None:
-        self.contents[id(base)] = base, node
-        if not self.is_muted:
-            super().write_outer(base, node)
-
-    def check(self, ok: Node, error: BaseException) -> None:
-        if not self.is_muted:
-            super().check(ok, error)
-        elif is_known(ok):
-            Frame.check(self, ok, error)
 
 
 class _Call:
@@ -89,6 +34,7 @@ class _Call:
         self.static = {at: args[at] for at in static}
         self.arguments = Pattern(tuple(x for at, x in enumerate(args) if at not in static))
         self.bases: list[Tensor] = []
+        self.effects: set[int | str] = set()
         self.types: list[ArrayType] = []
         self.results = tree.structure(None)
         self.was_reversed = False
@@ -127,7 +73,7 @@ class _Custom:
             if bound.kwargs:
                 raise TypeError(f"a {name} function takes no keyword-only arguments")
             args = bound.args
-        with _Noting(name) as frame:
+        with Noting(name) as frame:
             for leaf in tree.leaves([args[at] for at in self.nondiff_argnums]):
                 if isinstance(leaf, Tensor):
                     read(leaf)
@@ -137,7 +83,7 @@ class _Custom:
             result = self.fun(*call.all_arguments([StopGradient()(x) for x in nodes]))
             leaves, call.results = tree.flatten(result)
             results = list(map(as_node, leaves))
-        call.bases, call.types = frame.bases, [x.type for x in results]
+        call.bases, call.effects, call.types = frame.bases, frame.effects, [x.type for x in results]
 
         def rule(primals: Nodes, tangents: Tangents) -> Sequence[Node]:
             if not any(tangents[len(call.bases) :]):
@@ -177,7 +123,7 @@ class custom_jvp(_Custom):
         self.defjvp(jvp)
 
     def _tangents(self, call: _Call, primals: Nodes, tangents: Tangents) -> Sequence[Node]:
-        with _Rule(call.bases, [*primals, *filter(None, tangents)], repeats=True) as frame:
+        with Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
             args = call.arguments.holding(list(map(frame.plain, primals[len(call.bases) :])))
             moving = iter(tangents)
             given = (
@@ -188,7 +134,7 @@ class custom_jvp(_Custom):
                 for x, t in zip(tree.leaves(args), given, strict=True)
             )
             _, found = _pair(self.rules[0](*call.static.values(), args, dots), "tangent")
-            return call.outputs(found, "tangent")
+            return frame.checked(call.outputs(found, "tangent"))
 
 
 class custom_vjp(_Custom):
@@ -205,20 +151,22 @@ class custom_vjp(_Custom):
             if not call.was_reversed:
                 raise refusal()
             # Forward over reverse mode, as in a Hessian, sees `fwd` in the function's place.
-            with _Rule(call.bases, [*primals, *filter(None, tangents)], repeats=True) as frame:
+            with Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
+                frame.is_apart = True  # it has had its own effects too
                 return self._tangents_of_fwd(
                     call, list(map(frame.plain, primals[count:])), tangents
                 )
         call.was_reversed = True
-        with _Rule(call.bases, primals, repeats=True) as frame:
+        with Rule(call.bases, primals, call.effects) as frame:
             result = fwd(*call.all_arguments(list(map(frame.plain, primals[count:]))))
             value, kept = _pair(result, "residuals")
             call.outputs(value, "result")
             residuals = Pattern(kept)
         types = [t.type if t else None for t in tangents]
+        moving = frame.checked(list(filter(None, tangents)))
 
         def pull(kept: Nodes, cotangents: Nodes) -> list[Node]:
-            with _Rule(call.bases, kept + cotangents, repeats=False) as frame:
+            with Rule(call.bases, kept + cotangents) as frame:
                 found = bwd(
                     *call.static.values(),
                     residuals.holding(list(map(frame.plain, kept[count:]))),
@@ -230,13 +178,13 @@ class custom_vjp(_Custom):
                 leaves = spread(tuple(found), pattern.filled(str), "the result of bwd")
                 pairs = zip(leaves, pattern.leaves, strict=True)
                 parts = (x for x, leaf in pairs if isinstance(leaf, ArrayType))
-                return [
+                nodes = [
                     zeros(*type) if x is None else direction(x, type, "cotangent")
                     for x, type in zip(parts, types, strict=True)
                     if type
                 ]
+                return frame.checked(nodes)
 
-        moving = list(filter(None, tangents))
         return adjoint([*primals[:count], *residuals.nodes], moving, call.types, pull)
 
     def _tangents_of_fwd(self, call: _Call, args: Sequence[Node], tangents: Tangents) -> list[Node]:

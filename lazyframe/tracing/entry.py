@@ -10,7 +10,7 @@ import numpy as np
 from lazyframe import runtime
 from lazyframe.backends import Executable, memory
 from lazyframe.devices import CPU, Cuda, in_use, mixed
-from lazyframe.dtypes import Array
+from lazyframe.dtypes import BFLOAT16, Array, array_of
 from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
 from lazyframe.tensor.storage import claimed_device, located, read, write
@@ -99,6 +99,8 @@ class _Call:
         if status:
             errors = script.constant([None, *trace.errors])
             script.do(f"if {status}: raise {errors}[{status}].with_traceback(None)")
+        if trace.error:
+            script.do(f"raise {script.constant(trace.error)}")
         results.finish()
         return graph
 
@@ -124,8 +126,9 @@ class _Call:
     def _bind_numbers(self) -> None:
         script = self.script
         for number, node in self.trace.ledger.inputs.values():
-            array = script.call(np.array, self.guards.number(number), script.constant(node.dtype))
-            self.inputs[node] = script.lookup(array, np.array(number.value, node.dtype))
+            make: Any = array_of if node.dtype is BFLOAT16 else np.array  # which is quicker
+            array = script.call(make, self.guards.number(number), script.constant(node.dtype))
+            self.inputs[node] = script.lookup(array, make(number.value, node.dtype))
 
     def _bind_captured_arrays(self) -> None:
         script = self.script

@@ -74,6 +74,9 @@ class Transform(Frame):
     def check(self, ok: Node, error: BaseException) -> None:
         self.parent.check(ok, error)
 
+    def prints(self, template: str) -> bool:
+        return self.parent.prints(template)
+
     def running(self) -> Node | None:
         return self.parent.running()
 

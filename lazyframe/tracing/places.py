@@ -88,19 +88,23 @@ class Place:
         """Return the value that is there now."""
         if self.parent is None or self.source.access is None or self.source.access is VIEWED:
             return self.value
-        try:
-            return self.source.access.get(self.parent.value, self.source.key)
-        except (LookupError, ValueError):
-            return MISSING
+        return self.source.access.find(self.parent.value, self.source.key)
 
     def assign(self, value: Any) -> None:
         assert self.parent and self.source.access
-        self.source.access.set(self.parent.value, self.source.key, value)
+        if value is not MISSING:
+            self.source.access.set(self.parent.value, self.source.key, value)
+        elif self.source.access in (ITEM, ENTRY):
+            del self.parent.value[self.source.key]
+        else:
+            delattr(self.parent.value, str(self.source.key))
 
     def is_reshaped(self) -> bool:
         """Whether something was added or taken away, which `assign` cannot undo or repeat."""
         if (self.now() is MISSING) != (self.value is MISSING):
-            return True
+            # A read of a missing item has a place of its own. One of an attribute may have none.
+            is_new_item = self.value is MISSING and self.source.access in (ITEM, ENTRY)
+            return not (self.is_unread and is_new_item)
         if self.items is not None and self.is_bulk:
             return not has_items(self.value, self.items)
         if self.items is not None and isinstance(self.value, Mapping):

@@ -38,7 +38,7 @@ def debug_print(fmt: Any, /, *args: Any, **kwargs: Any) -> None:
     # A format that does not suit the values is refused on this line, and not at each call.
     render(*(np.broadcast_to(np.zeros((), x.dtype), x.shape)[()] for x in nodes))
     frame = current.get()
-    if frame.is_muted:
+    if not frame.prints(fmt):
         return
     token = Print(fmt, render)(read(PRINTED), frame.running() or literal(True, BOOL), *nodes)
     if is_known(token):

@@ -22,7 +22,8 @@ class Need(enum.Enum):
     SIZE = enum.auto()  # `len(x)`
     FORM = enum.auto()  # `x.shape`, `x.dtype`
     COUNT = enum.auto()  # `x += 1`, which only counts if `x` is a number
-    WRITE = enum.auto()  # `x.append(y)`, `x[i] = y`
+    WRITE = enum.auto()  # `x.append(y)`
+    STORE = enum.auto()  # `x[0] = y`, with a constant key
     TREE = enum.auto()  # which tensors, modules and functions it holds
 
 
@@ -56,7 +57,9 @@ class Reads:
         self.attributes: dict[str, set[Use]] = defaultdict(set)
         self.imports: set[str] = set()
         self.assigned: set[str] = set()
-        self.assigned_attributes: set[str] = set()
+        self.stored_attributes: set[str] = set()  # those of `assigned` that do more than count
+        self.stored_cells: set[str] = set()
+        self.stored_globals: set[str] = set()
         self.codes: list[CodeType] = []
         self.sites: dict[int, Hashable] = {}  # of the first code alone, by their offsets
         self.probes: set[str] = set()  # attributes whose absence counts
@@ -99,7 +102,9 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
         reads.assigned.add(name)
         if kind == "STORE_ATTR" and not _is_count(steps[max(at - 3, 0) : at]):
-            reads.assigned_attributes.add(name)
+            reads.stored_attributes.add(name)
+        elif kind != "STORE_ATTR" and not _is_count(steps[max(at - 2, 0) : at]):
+            (reads.stored_cells if kind == "STORE_DEREF" else reads.stored_globals).add(name)
     elif kind == "MATCH_CLASS":
         reads.is_reflective = True
     elif kind == "IMPORT_NAME":
@@ -144,6 +149,8 @@ def _use(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Use:
         return Use(tuple(keys), Need.COUNT)
     if first.opname in _CONSTANTS and ahead[1].opname == "COPY" and _is_count(ahead[4:]):
         return Use((*keys, first.argval), Need.COUNT)
+    if first.opname in _CONSTANTS and ahead[1].opname == "STORE_SUBSCR":
+        return Use((*keys, first.argval), Need.STORE)
     if first.opname in _ATTRIBUTES and first.argval in _WRITERS:
         return Use(tuple(keys), Need.WRITE)
     if first.opname in _ATTRIBUTES and first.argval in _METADATA:
@@ -153,8 +160,6 @@ def _use(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Use:
     if first.opname == "LOAD_ATTR" and first.argval in ("T", "mT"):
         at += 1
     taker = _taker(steps, at)
-    if taker and taker.opname == "STORE_SUBSCR" and steps[at + 1] is taker:
-        return Use(tuple(keys), Need.WRITE)
     site = taker and (file, taker.positions)
     if taker and len(reads.codes) == 1:
         reads.sites[taker.offset] = site

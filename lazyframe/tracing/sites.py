@@ -35,7 +35,7 @@ class Sites:
                 other = other and (other(frame, event, arg) or other)
             elif frame.f_lasti in sites:
                 self._runs[sites[frame.f_lasti]] += 1
-            return on_step
+            return frame.f_trace
 
         frame.f_trace, frame.f_trace_opcodes = on_step, True
         return on_step

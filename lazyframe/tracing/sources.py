@@ -17,6 +17,13 @@ class Access(NamedTuple):
     get: Callable[[Any, Any], Any]
     set: Callable[[Any, Any, Any], None]
 
+    def find(self, holder: Any, key: Any) -> Any:
+        """Return the value, or `MISSING`."""
+        try:
+            return self.get(holder, key)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return MISSING
+
 
 def _set_attribute(holder: Any, name: str, value: Any) -> None:
     """Assign without asking the object, which may be frozen or may have hooks."""
@@ -64,10 +71,8 @@ class Source:
         value = call.get(root, root.root)
         for step in steps:
             assert step.access
-            try:
-                value = step.access.get(value, step.key)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                return MISSING
+            if (value := step.access.find(value, step.key)) is MISSING:
+                break
         return value
 
 

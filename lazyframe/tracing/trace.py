@@ -13,6 +13,7 @@ from lazyframe import tree
 from lazyframe.backends import memory
 from lazyframe.devices import Cuda
 from lazyframe.dtypes import BOOL, Array, DType
+from lazyframe.errors import TraceError
 from lazyframe.graph import ArrayType, Node
 from lazyframe.primitives.sources import literal
 from lazyframe.tensor.indexing import Selection
@@ -51,7 +52,8 @@ class Trace(Recording):
 
     The function may have changed places that it read, as by `self.h = cell(self.h, x)`. If it
     only put trees there, those are the `stores` that each call repeats. Otherwise, as when it made
-    its state on first use, the trace `is_spent` after one call, which fills in its `survivors`.
+    its state on first use or raised, the trace `is_spent` after one call, which fills in its
+    `survivors`.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Trace(Recording):
         self.result: Any = None
         self.stores: dict[Place, Any] = {}
         self.survivors: list[Tensor] = []
+        self.error: Exception | None = None  # that ended the function, after its earlier writes
         self.is_spent = False
         self.kept: set[int] = set()
         self._failure: BaseException | None = None
@@ -84,7 +87,8 @@ class Trace(Recording):
     def device_of(self, base: Tensor) -> str | None:
         return self.device if type(self.device) is Cuda else claimed_device(base)
 
-    def run(self, fn: Callable[..., Any]) -> None:
+    def run(self, fn: Callable[..., Any], *, is_call: bool = False) -> None:
+        """Trace a function. If that `is_call`, its writes before an exception are to be kept."""
         stand_ins = self.stand_ins
         self.watch = Watch(fn)
         try:
@@ -96,10 +100,13 @@ class Trace(Recording):
             with self, self.watch.running(sys._getframe()):
                 try:
                     self.result = fn(*stand_ins.call[ARGS], **stand_ins.call[KWARGS])
-                except BaseException as error:
-                    if error is not self._failure:
+                except Exception as error:
+                    if error is self._failure:
+                        self.defer(literal(False, BOOL), error)
+                    elif isinstance(error, TraceError) or self.has_variables or not is_call:
                         raise
-                    self.defer(literal(False, BOOL), error)
+                    else:
+                        self.error = error
             self.watch.generators.require_unused()
             self._require_separate_slides()
             self._note_changes()
@@ -108,6 +115,11 @@ class Trace(Recording):
                 for place in self.watch.changed():
                     place.assign(place.value)
             stand_ins.restore()
+
+    def close(self) -> None:
+        """Let go of the caller's data, since any tensor that was made here refers to this frame."""
+        self.stand_ins.expire(self.scope, self.kept)
+        self.__dict__ = {"parent": self.parent, "scope": self.scope}
 
     def check(self, ok: Node, error: BaseException) -> None:
         """One that is known to fail raises now. Unless it is caught, the trace ends with it."""
@@ -163,7 +175,8 @@ class Trace(Recording):
         bases = (located(place.value).base for place in after if type(place.value) is Tensor)
         traced = {id(x): x for x in bases if self.owns(x) and not is_known(self.read(x))}
         if (
-            traced.keys() <= stored
+            self.error is None
+            and traced.keys() <= stored
             and all(is_plain(leaf) or type(leaf) in (Tensor, Number) for leaf in leaves)
             and not any(place.is_reshaped() for place in self.watch.places.values())
             and self.watch.is_repeatable()

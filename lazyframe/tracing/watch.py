@@ -1,82 +1,50 @@
 """Finding the Python state that a trace depends on.
 
-A `Watch` is told of each code object before it first runs. From the arguments and from the
-globals and cells which that code reads, it follows items, and the attributes that any such code
-names. It notes each place that it comes to, with the value that was there.
+A `Watch` is told of each code object before it first runs. It surveys the arguments, and the
+globals and cells which that code reads, for the attributes that any such code names.
 """
 
 from __future__ import annotations
 
-import array
 import contextlib
-import dataclasses
 import functools
 import gc
-import inspect
 import io
-import operator
 import sys
 import types
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from lazyframe import tree
-from lazyframe.tensor.frames import RuntimeNumber
+from lazyframe.backends.parts import without_collection
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.arrays import same_content
-from lazyframe.tracing.assignments import Assignments
-from lazyframe.tracing.generators import Generators
-from lazyframe.tracing.origins import Origin, home_of, is_importing, is_library, origin_of
+from lazyframe.tracing.origins import Origin, is_importing, origin_of
 from lazyframe.tracing.places import (
-    CONTAINERS,
-    SEQUENCES,
     Place,
-    access_to,
     is_plain,
     is_same,
-    items_of,
 )
-from lazyframe.tracing.reads import WHOLE, Need, Reads, Use, reads_of
-from lazyframe.tracing.sites import Sites
-from lazyframe.tracing.sources import ATTRIBUTE, CELL, ENTRY, ITEM, MISSING, Access, Source, fixed
-from lazyframe.tracing.wrappers import PARTS, steps_into
+from lazyframe.tracing.reads import WHOLE, Reads, reads_of
+from lazyframe.tracing.sources import ATTRIBUTE, ENTRY, ITEM, MISSING, Source, fixed
+from lazyframe.tracing.survey import Survey
 
-# A longer container of plain values is compared as a whole, and not by a line for each item.
-MOST_PLAIN_ITEMS = 64
-
-_EMPTY_CELL = types.CellType()
 # What another thread reads is not recorded.
 _DELEGATORS = ("Thread.start", "ThreadPoolExecutor.submit", "Pool._map_async", "Pool.apply_async")
 
 
-class Watch:
-    """The places that one trace depends on, each after its parent."""
+class Watch(Survey):
+    """The code that one trace ran, and the places that it depends on."""
 
     def __init__(self, fn: Any, *, copies_arrays: bool = True) -> None:
-        self.places: dict[Source, Place] = {}
-        self.arrays: list[Place] = []
-        self.names: dict[str, set[Use]] = defaultdict(set, __wrapped__={WHOLE}, __call__={WHOLE})
-        self.generators = Generators()
-        self.sites = Sites()
+        super().__init__(copies_arrays=copies_arrays)
         self._fn = fn
-        self._copies_arrays = copies_arrays
         self._roots: Mapping[Source, Any] = {}
-        self._opaque: set[int] = set()
         self._ran: list[tuple[types.CodeType, dict[str, Any]]] = []
-        self._first: dict[int, Place] = {}
-        self._holders: list[tuple[Place, dict[str, Any]]] = []
-        self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
-        self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
-        self._probes: set[str] = set()
         self._assigned: set[str | None] = {None}
-        self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
-        self._assignments = Assignments()
         self._inner_codes: set[int] = set()
-        self._is_reflective = self._calls_next = self._has_delegated = False
-        self._waiting: deque[tuple[Place, Use]] = deque()
+        self._calls_next = self._has_delegated = False
 
     def start(self, roots: Mapping[Source, Any], stand_ins: Mapping[Source, Any]) -> None:
         """Follow all of the roots. Each stand-in gets a place, though no code may be seen there."""
@@ -91,15 +59,6 @@ class Watch:
                 assert step.access
                 place = self._child(place, step.access, step.key)
 
-    def read_settings(self) -> None:
-        """Follow all attributes of modules and dataclasses, which a copy of one may have kept."""
-        for holder, inherited in self._holders:
-            if tree.is_node_class(type(holder.value)):
-                own = getattr(holder.value, "__dict__", {})
-                for name in own:
-                    self._read_attribute(holder, name, own, inherited, [WHOLE])
-        self._follow()
-
     def again(self) -> list[Place]:
         """Return the places that the same code would find now."""
         watch = Watch(self._fn, copies_arrays=False)
@@ -107,10 +66,10 @@ class Watch:
         for code, namespace in self._ran:
             watch._enter(code, namespace)
         for place in self.places.values():
-            if place.is_unread:
-                assert place.parent
+            if place.is_unread and place.now() is not MISSING:
+                assert place.parent and place.source.access
                 holder = watch._place(fixed(place.parent.value), place.parent.value, None)
-                watch._visit(holder, ATTRIBUTE, place.name, [WHOLE])
+                watch._visit(holder, place.source.access, place.source.key, [WHOLE])
         watch._follow()
         return list(watch.places.values())
 
@@ -120,7 +79,9 @@ class Watch:
         return [
             place
             for place, now in pairs
-            if now is not MISSING and place.value is not MISSING and not is_same(now, place.value)
+            if now is not MISSING
+            and (place.is_unread or place.value is not MISSING)
+            and not is_same(now, place.value)
         ]
 
     def is_repeatable(self) -> bool:
@@ -135,32 +96,32 @@ class Watch:
     @contextlib.contextmanager
     def running(self, start: types.FrameType) -> Iterator[None]:
         """Watch the code that a frame calls. A debugger or a coverage tool keeps working."""
-        other, codes, sites = sys.gettrace(), self._codes, self.sites
-
-        def on_call(frame: types.FrameType, event: Any, arg: Any) -> Any:
-            if id(frame.f_code) not in codes and not is_importing(frame, start):
-                self._enter(frame.f_code, frame.f_globals)
-            on_line = None
-            if other is not None:
-                on_line = other(frame, event, arg)
-                sys.settrace(on_call)
-            reads = codes.get(id(frame.f_code), (None, None))[1] if sites.wanted else None
-            return sites.tracer(frame, reads.sites, on_line) if reads else on_line
-
-        collects = gc.isenabled()
+        other = sys.gettrace()
         try:
-            gc.disable()  # its callbacks and finalisers would pass for part of the trace
-            sys._getframe().f_trace_opcodes = True  # Python 3.12 reports none unless asked before
-            sys.settrace(on_call)
-            yield
+            with without_collection():  # its callbacks and finalisers would pass for traced code
+                sys._getframe().f_trace_opcodes = True  # or Python 3.12 would report none
+                sys.settrace(functools.partial(self._on_call, start, other))
+                try:
+                    yield
+                finally:
+                    sys.settrace(other)
         finally:
-            sys.settrace(other)
-            if collects:
-                gc.enable()
             self._add_unread()
 
+    def _on_call(
+        self, start: types.FrameType, other: Any, frame: types.FrameType, event: str, arg: Any
+    ) -> Any:
+        codes, sites, on_line = self._codes, self.sites, None
+        if id(frame.f_code) not in codes and not is_importing(frame, start):
+            self._enter(frame.f_code, frame.f_globals)
+        if other is not None:
+            own, on_line = sys.gettrace(), other(frame, event, arg)
+            sys.settrace(own)
+        reads = codes.get(id(frame.f_code), (None, None))[1] if sites.wanted else None
+        return sites.tracer(frame, reads.sites, on_line) if reads else on_line
+
     def _add_unread(self) -> None:
-        """Give places to the attributes that were assigned and not read."""
+        """Give places to what was assigned and not read."""
         for place in self._assignments.places():
             if place.source not in self.places:
                 place.is_unread = not is_same(place.now(), place.value)
@@ -204,14 +165,15 @@ class Watch:
             self._read_attributes(holder, inherited, names)
         self._follow()
         self._assigned |= reads.assigned
-        attributes = () if origin is Origin.PACKAGE else reads.assigned_attributes
+        attributes = () if origin is Origin.PACKAGE else reads.stored_attributes
         self._assignments.names.update(attributes)
         for holder, _ in self._holders if reads.assigned else ():
             self._note_before(holder, reads.assigned)
-            self._assignments.note(holder, attributes)
+            self._assignments.note(holder, ATTRIBUTE, attributes)
         self._inner_codes.update(map(id, reads.codes[1:]))
         is_lost = not (self._functions[id(code)] or id(code) in self._inner_codes or is_generated)
-        if is_lost and origin is Origin.USER and reads.cells.keys() & set(code.co_freevars):
+        cells = {*reads.cells, *reads.stored_cells}
+        if is_lost and origin is Origin.USER and not cells.isdisjoint(code.co_freevars):
             # No path leads to this closure, which a cache may hold. Searching the heap is slow.
             for fn in gc.get_referrers(code):
                 if type(fn) is types.FunctionType:
@@ -223,9 +185,6 @@ class Watch:
         for name in names & own.keys():
             self._before.setdefault(holder.source.step(ATTRIBUTE, name), own[name])
 
-    def _start_at(self, value: Any) -> None:
-        self._want(self._place(fixed(value), value, None), [WHOLE])
-
     def _read_globals(self, reads: Reads, namespace: dict[str, Any], origin: Origin) -> None:
         for name, uses in reads.globals.items():
             value = namespace.get(name, MISSING)
@@ -235,207 +194,12 @@ class Watch:
                 access = ENTRY if value is MISSING else ITEM  # a global may come to hide a built-in
                 self._visit(holder, access, name, uses, name)
         if origin is Origin.USER:
+            if reads.stored_globals:
+                holder = self._place(fixed(namespace), namespace, None)
+                self._assignments.note(holder.same_as or holder, ITEM, reads.stored_globals)
             for module in filter(None, map(sys.modules.get, reads.imports)):
                 self._start_at(module)
-
-    def _read_closure(self, function: Place, reads: Reads) -> None:
-        fn = function.value
-        for name in ("__defaults__", "__kwdefaults__"):
-            if getattr(fn, name):
-                self._visit(function, ATTRIBUTE, name, [WHOLE])
-        for number, name in enumerate(fn.__code__.co_freevars):
-            if name in reads.cells and fn.__closure__[number] != _EMPTY_CELL:
-                holder = self._child(self._child(function, ATTRIBUTE, "__closure__"), ITEM, number)
-                self._visit(holder, CELL, "cell_contents", reads.cells[name], name)
-
-    def _read_attributes(
-        self, holder: Place, inherited: dict[str, Any], names: Iterable[str]
-    ) -> None:
-        value = holder.value
-        own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
-        if self._is_reflective and _is_record(value):
-            for name in (*own, *inherited):
-                if isinstance(name, str) and not name.startswith("__"):
-                    self._read_attribute(holder, name, own, inherited, {WHOLE})
-        for name in names:
-            if name in own or name in inherited or name in self._probes:
-                self._read_attribute(holder, name, own, inherited, self.names[name])
-
-    def _read_attribute(
-        self, holder: Place, name: str, own: Mapping[str, Any], inherited: dict[str, Any], uses: Any
-    ) -> None:
-        found: Any = inherited.get(name)
-        if isinstance(found, property | functools.cached_property):  # reading it would run code
-            getter = found.fget if isinstance(found, property) else found.func
-            self._start_at(getter)
-            if not isinstance(found, property):
-                self._visit(self._child(holder, ATTRIBUTE, "__dict__"), ENTRY, name, uses)
-        elif name in own or isinstance(found, types.MemberDescriptorType):
-            self._visit(holder, ATTRIBUTE, name, uses)
-        elif isinstance(found, types.FunctionType | classmethod | staticmethod):
-            function: Any = found if isinstance(found, types.FunctionType) else found.__func__
-            if not is_library(inspect.unwrap(function)):
-                self._visit(holder, ATTRIBUTE, name, uses)
-        elif not hasattr(type(found), "__get__") and (
-            name in inherited or "__getattr__" not in {*own, *inherited}
-        ):
-            self._visit(holder, ATTRIBUTE, name, uses)
-
-    def _place(self, source: Source, value: Any, parent: Place | None) -> Place:
-        if source not in self.places:
-            place = self.places[source] = Place(source, value, parent)
-            place.name = str(source.key) if source.access is ATTRIBUTE else None
-            if not is_plain(value) and not (type(value) is tuple and not value):
-                first = self._first.setdefault(id(value), place)
-                place.same_as = None if first is place else first
-        return self.places[source]
-
-    def _child(self, parent: Place, access: Access, key: Any) -> Place:
-        parent = parent.same_as or parent
-        source = parent.source.step(access, key)
-        if source in self.places:
-            return self.places[source]
-        return self._place(source, self._before.get(source, access.get(parent.value, key)), parent)
-
-    def _visit(
-        self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
-    ) -> None:
-        value = access.get(parent.value, key)
-        if matter := [use for use in uses if _matters(value, use)]:
-            place = self._child(parent, access, key)
-            place.name = name or place.name
-            self._want(place, matter)
-
-    def _want(self, place: Place, uses: Iterable[Use]) -> None:
-        place = place.same_as or place
-        self._waiting.extend((place, use) for use in uses)
-
-    def _follow(self) -> None:
-        while self._waiting:
-            place, use = self._waiting.popleft()
-            if use in place.uses or is_plain(place.value) or id(place.value) in self._opaque:
-                continue
-            if not place.uses:
-                self._open(place)
-            place.uses.add(use)
-            if isinstance(place.value, CONTAINERS):
-                self._read_items(place, use)
-            elif isinstance(place.value, np.ndarray):
-                self.sites.wanted.add(use.site)
-            elif use.need is Need.ALL and place.content is None and _is_foreign(place.value):
-                with contextlib.suppress(Exception):  # then the trace cannot read it either
-                    place.content = np.asarray(place.value).copy()
-
-    def _open(self, place: Place) -> None:
-        value, kind = place.value, type(place.value)
-        self.generators.note(value)
-        for access, key in steps_into(kind):
-            self._visit(place, access, key, [WHOLE])
-        if isinstance(value, np.ndarray):
-            place.content = np.array(value) if self._copies_arrays else None
-            self.arrays.append(place)
-            for index, item in np.ndenumerate(value) if value.dtype == object else ():
-                if not is_plain(item):
-                    self._visit(place, ITEM, index, [WHOLE])
-        elif kind is operator.attrgetter:
-            self._is_reflective = True
-            for holder, inherited in self._holders:
-                self._read_attributes(holder, inherited, ())
-        elif kind is types.BuiltinMethodType:
-            self._start_at(value.__self__)
-        elif isinstance(value, types.FunctionType):
-            self._open_function(place)
-        elif isinstance(value, types.ModuleType | type):
-            if not is_library(value):
-                self._hold(place, value.__mro__ if isinstance(value, type) else ())
-        elif not issubclass(kind, Tensor | RuntimeNumber) and kind not in (*CONTAINERS, *PARTS):
-            self._hold(place, kind.__mro__)
-            if tree.is_node_class(kind):
-                self._open_node(place)
-
-    def _open_function(self, place: Place) -> None:
-        fn = place.value
-        if origin_of(fn.__code__.co_filename) is Origin.TRUSTED:
-            if wrapped := fn.__dict__.get("__wrapped__"):
-                self._start_at(wrapped)
-            return
-        self._hold(place, ())
-        self._functions[id(fn.__code__)].append(place)
-        if reads := self._codes.get(id(fn.__code__), (None, None))[1]:
-            self._read_closure(place, reads)
-
-    def _open_node(self, place: Place) -> None:
-        """Follow what `tree.flatten` would find, since no name leads there."""
-        if dataclasses.is_dataclass(place.value):
-            names = [entry.name for entry in dataclasses.fields(place.value)]
-        else:
-            attributes = self._child(place, ATTRIBUTE, "__dict__")
-            if attributes.value is MISSING:
-                return
-            names, attributes.length = list(attributes.value), len(attributes.value)
-        is_argument = dataclasses.is_dataclass(place.value) and place.source.path()[0].root is None
-        for name in names:
-            self._visit(place, ATTRIBUTE, name, [WHOLE if is_argument else Use(need=Need.TREE)])
-
-    def _hold(self, place: Place, classes: Iterable[type]) -> None:
-        inherited = {k: v for cls in reversed([*classes][:-1]) for k, v in vars(cls).items()}
-        self._holders.append((place, inherited))
-        self._assignments.note(place, self._assignments.names)
-        self._read_attributes(place, inherited, list(self.names))
-
-    def _read_items(self, place: Place, use: Use) -> None:
-        container = place.value
-        is_sequence = isinstance(container, SEQUENCES)
-        access = access_to(container)
-        key = use.keys[0] if use.keys else None
-        if (use.keys and isinstance(container, Mapping) and key in container) or (
-            is_sequence and isinstance(key, int) and -len(container) <= key < len(container)
-        ):
-            self._visit(place, access, key, [use._replace(keys=use.keys[1:])])
-        elif use.need is Need.SIZE and not use.keys:
-            place.length = len(container)
-        elif use.need is not Need.WRITE or use.keys:
-            if place.items is None:
-                place.items, place.length = items_of(container), len(container)
-                is_long = len(container) > MOST_PLAIN_ITEMS or isinstance(container, set)
-                place.is_bulk = is_long and all(map(is_plain, place.items.values()))
-            inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
-            for key in () if place.is_bulk else items_of(container):
-                self._visit(place, access, key, [inner])
-
-
-def _is_record(value: Any) -> bool:
-    """Whether an object is the user's own, so that reading all its attributes does not lead far."""
-    kind = value if isinstance(value, type | types.ModuleType) else type(value)
-    is_bare = kind.__name__.endswith("Namespace") or dataclasses.is_dataclass(kind)
-    return is_bare or home_of(kind) in (Origin.USER, Origin.CLIENT)
-
-
-def _is_foreign(value: Any) -> bool:
-    """Whether a value is an array of another library, or of Python."""
-    kind = type(value)
-    if issubclass(kind, Tensor | RuntimeNumber | np.ndarray):
-        return False
-    is_installed = hasattr(kind, "__array__") and home_of(kind) is not Origin.USER
-    return is_installed or kind in (array.array, bytearray, memoryview)
 
 
 def _package(module: object) -> str:
     return str(module).partition(".")[0]
-
-
-def _matters(value: Any, use: Use) -> bool:
-    """Whether a use of a value can change what is traced."""
-    if use.need is Need.TREE:
-        return _holds_tensors(value) or callable(value)
-    if use.keys:
-        return True
-    if use.need is Need.COUNT:
-        return not is_plain(value)
-    return use.need is not Need.WRITE or type(value) not in CONTAINERS
-
-
-def _holds_tensors(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return any(map(_holds_tensors, value.values() if type(value) is dict else value))
-    return isinstance(value, Tensor) or tree.is_node_class(type(value))
