@@ -62,12 +62,13 @@ def _aligned_rows(each: Pass, access: Load | Store) -> int:
     return rows
 
 
-def terms_of_a_partial(product: Product | None) -> int:
+def terms_of_a_partial(each: Pass, product: Product | None) -> int:
     """Return how many terms make it worth keeping a tile's totals in memory."""
     if product is None:
         return 32
     totals = volume([*product.other_rows, product.rows, product.columns])
-    return 256 if totals <= 1 << 14 else 512 if totals <= 1 << 16 else 2048
+    worth = 256 if totals <= 1 << 14 else 512 if totals <= 1 << 16 else 2048
+    return worth if volume(each.reduced) >= 4 * worth else 256  # or threads would lack tiles
 
 
 def _most_rows(each: Pass, product: Product | None) -> int:
@@ -80,7 +81,7 @@ def _most_rows(each: Pass, product: Product | None) -> int:
         terms = volume(each.reduced.intersection(axes[number + 1 :]))
         if (
             is_reduced
-            and terms < terms_of_a_partial(product)
+            and terms < terms_of_a_partial(each, product)
             and not each.reduced.issuperset(axes[number:])
         ):
             return volume(axes[: number + 1])

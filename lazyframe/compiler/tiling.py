@@ -114,7 +114,7 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
         is_deep = volume(each.reduced.intersection(inner)) * PRODUCT_COLUMN_BYTES > 3 << 18
         return (PRODUCT_COLUMN_BYTES >> is_deep) // of.product.right.dtype.itemsize
     if axis in each.reduced and not each.reduced.issuperset(inner):
-        return -(-terms_of_a_partial(of.product) // volume(each.reduced.intersection(inner)))
+        return -(-terms_of_a_partial(each, of.product) // volume(each.reduced.intersection(inner)))
     if axis in each.reduced and not inner:
         return 2  # or joining the partial totals would be the same job again
     is_across = any(
