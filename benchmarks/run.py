@@ -23,15 +23,19 @@ from workload import SUITES
 
 TURNS = 3
 SECONDS_OF_A_TURN = 0.15
+DEFAULTS = {  # a device's suites, and its peers besides JAX
+    "cpu": (["core", "optimizers"], "inductor,torch,numpy"),
+    "cuda": (["core", "optimizers", "large"], "inductor,graphs,torch,cupy"),
+}
 
 
 class Worker:
     """The state of one library's process."""
 
     @classmethod
-    def start(cls, name, is_compiled):
+    def start(cls, name, is_compiled, device="cpu"):
         warnings.simplefilter("ignore")
-        cls.name, cls.library = name, LIBRARIES[name]()
+        cls.name, cls.library = name, LIBRARIES[name](device)
         if not is_compiled:
             cls.library.compile = lambda fn: fn
 
@@ -47,7 +51,7 @@ class Worker:
         )
         first = cls.timer.timeit(1)
         cls.timer.timeit(6)
-        return first, [np.asarray(leaf).copy() for leaf in optree.tree_leaves(call())]
+        return first, [cls.library.values(leaf).copy() for leaf in optree.tree_leaves(call())]
 
     @classmethod
     def measure(cls):
@@ -97,15 +101,18 @@ def ratio(times):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["core", "optimizers"])
+    parser.add_argument("suites", nargs="*")
+    parser.add_argument("--device", choices=list(DEFAULTS), default="cpu")
     parser.add_argument("--only", help="names of workloads, with commas between")
-    parser.add_argument("--peers", default="inductor,torch,numpy", help="besides JAX")
+    parser.add_argument("--peers", help="besides JAX")
     parser.add_argument("--uncompiled", action="store_true", help="use nobody's compile")
     parser.add_argument("--cache", help="a folder for lazyframe's cache, if not an empty one")
     parser.add_argument("--json", help="a file for the times")
     options = parser.parse_args()
-    names = ["lazyframe", "jax", *filter(None, options.peers.split(","))]
-    names = [name for name in names if name != "inductor" or not options.uncompiled]
+    suites, peers = DEFAULTS[options.device]
+    peers = peers if options.peers is None else options.peers
+    names = ["lazyframe", "jax", *filter(None, peers.split(","))]
+    names = [x for x in names if x not in ("inductor", "graphs") or not options.uncompiled]
 
     empty_cache = tempfile.TemporaryDirectory()
     cache = options.cache or empty_cache.name
@@ -114,12 +121,14 @@ def main():
         del os.environ[variable]
     spawn = multiprocessing.get_context("spawn")
     workers = {
-        name: ProcessPoolExecutor(1, spawn, Worker.start, (name, not options.uncompiled))
+        name: ProcessPoolExecutor(
+            1, spawn, Worker.start, (name, not options.uncompiled, options.device)
+        )
         for name in names
     }
 
     results = {}
-    for suite in options.suites:
+    for suite in options.suites or suites:
         importlib.import_module(suite)
         chosen = [x for x in SUITES[suite] if not options.only or x in options.only.split(",")]
         print(f"\n{suite + ', µs a call':26}{''.join(f'{name:>12}' for name in names)}   ratio")
