@@ -23,10 +23,11 @@ def cuda(x, dtype=None):
 
 
 def asked_for(counts, call):
-    """Return what the host asks of the double in a call that has come twice before."""
+    """Return what the host asks of the double in a call that has come often before."""
     if counts is None:
         pytest.skip("only the double counts")
-    call(), call()
+    for _ in range(9):
+        call()
     before = counts.copy()
     call()
     asked = counts - before
@@ -102,11 +103,11 @@ class TestDevices:
             pytest.skip("only the double counts")
         step, x = lf.compile(lambda x: lf.cumsum(x[::-1]) % 3), lf.ones(5000, device="cuda")
         used = []
-        for _ in range(4):
+        for _ in range(20):
             x = step(x) + 1
             lf.evaluate(x)
             used.append(gpu["bytes"])
-        assert used[3] <= used[1]
+        assert used[-1] <= used[9]
 
     def test_prints_follow_each_other_across_devices(self, mode, capsys):
         for x in cuda([1, 2]), lf.asarray([3, 4]), cuda([5, 6]):
@@ -168,6 +169,17 @@ class TestCompile:
         assert_array_equal(x, X)
         put(x, cuda([0, -1]))
         assert_array_equal(x[:, 0], [7, 4, 7])
+
+    def test_a_function_may_use_both_devices_apart(self, mode):
+        count = lf.zeros((), int)
+
+        def lookup(x, at):
+            found = x[at]
+            count[...] += 1
+            return found
+
+        assert_array_equal(mode(lookup)(cuda(X), cuda([2])), X[2:])
+        assert count.device == "cpu" and count == 1
 
     def test_threads_share_a_function(self):
         fn, found = lf.compile(lambda x: (x - x.mean()).max()), {}

@@ -29,13 +29,16 @@ _ITERATORS = frozenset({"nditer", "nested_iters"})
 
 def device_of(tensor: Tensor) -> str:
     """Return where a tensor is. A trace may have put it elsewhere for as long as it runs."""
-    return (claimed_device(tensor) if current.get() is PLAIN else read(tensor).device) or CPU
+    frame = current.get()
+    return (
+        (claimed_device(tensor) if frame is PLAIN else read(tensor).device) or frame.device or CPU
+    )
 
 
 def to_device(tensor: Tensor, device: object) -> Tensor:
     if (target := as_device(device)) is tensor.device:
-        if (node := located(tensor).base._node) and not current.get().is_tracing:
-            node.device = target  # which it may not have had yet
+        if not current.get().is_tracing and not claimed_device(tensor):
+            read(located(tensor).base).device = target
         return tensor
     return (new_array if tensor._view else wrap)(placed(read(tensor), target))
 

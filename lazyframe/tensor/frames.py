@@ -22,6 +22,7 @@ class Frame:
 
     is_tracing = False  # whether this frame or one around it has variables without values
     is_muted = False  # whether its collectives are left out of the order of effects
+    device: str | None = None  # that `compile` was asked to run on
 
     def read(self, base: Tensor) -> Node:
         """Return the content of a tensor of another frame. It is no view."""

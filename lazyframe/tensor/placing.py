@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 
 from lazyframe import runtime
-from lazyframe.devices import CPU, Cuda, as_device
+from lazyframe.devices import CPU, Cuda, as_device, in_use
 from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.graph import Node, constant
 from lazyframe.primitives.sources import Transfer
@@ -22,6 +22,11 @@ def placed(node: Node, device: str | None) -> Node:
         return Transfer(source, device)(node)
     runtime.note_array(node.nbytes)
     return constant(runtime.moved(runtime.value_of(node), device), node.dtype, device)
+
+
+def unclaimed(node: Node) -> Node:
+    """Return a value as one that goes with any device."""
+    return Transfer(node.device, None)(node) if in_use and node.device else node
 
 
 def created(node: Node, device: object) -> Node:

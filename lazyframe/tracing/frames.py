@@ -16,6 +16,7 @@ from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.sources import literal
 from lazyframe.primitives.views import Update, view
 from lazyframe.tensor.frames import Frame, current
+from lazyframe.tensor.placing import unclaimed
 from lazyframe.tensor.tensor import Tensor
 
 
@@ -27,6 +28,7 @@ class Transform(Frame):
         self.scope = Scope(name, is_abstract=is_abstract)
         self.is_tracing = is_abstract or self.parent.is_tracing
         self.is_muted = self.parent.is_muted
+        self.device = self.parent.device
 
     def __enter__(self) -> Self:
         current.set(self)
@@ -137,6 +139,7 @@ class Recording(Transform):
     def defer(self, ok: Node, error: BaseException) -> None:
         """Record a check, for when the trace runs."""
         self.errors.append(error)
+        ok = unclaimed(ok)  # one status serves all devices
         self.status = Check(len(self.errors))(self.status or literal(0, INT32), ok)
 
     def passed(self) -> Node | None:

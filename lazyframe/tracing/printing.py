@@ -11,9 +11,10 @@ from lazyframe import runtime, tree
 from lazyframe.dtypes import BOOL
 from lazyframe.graph import Node, constant
 from lazyframe.primitives.effects import Print
-from lazyframe.primitives.sources import Transfer, literal
+from lazyframe.primitives.sources import literal
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, is_known
+from lazyframe.tensor.placing import unclaimed
 from lazyframe.tensor.storage import read, replace, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -48,4 +49,4 @@ def debug_print(fmt: Any, /, *args: Any, **kwargs: Any) -> None:
 
 def pass_on(token: Node) -> None:
     """Make the next effect follow the one that gave a token, on whichever device it is."""
-    replace(PRINTED, Transfer(token.device, None)(token) if token.device else token)
+    replace(PRINTED, unclaimed(token))

@@ -64,7 +64,7 @@ class Trace(Recording):
         device: str | None = None,
     ) -> None:
         super().__init__("compile")
-        self.device = device  # that the caller asked for
+        self.device = device
         self.changing = changing
         self.ledger = Ledger(self)
         self.stand_ins = StandIns(args, kwargs)

@@ -6,13 +6,13 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lazyframe.backends.cuda import cublas, tiles
 from lazyframe.backends.cuda.driver import DeviceArray, Gpu
-from lazyframe.backends.cuda.launches import HostLoop, Item, Launch, Launches
+from lazyframe.backends.cuda.launches import NUMBERS, HostLoop, Item, Launch, Launches
 from lazyframe.backends.cuda.schedule import THREADS
 from lazyframe.backends.cuda.stages import Product, stages
 from lazyframe.backends.cuda.syntax import Module
@@ -22,9 +22,11 @@ from lazyframe.graph import Graph
 from lazyframe.kernel.loops import Place, Program
 
 LARGEST_KEPT = 4096  # bytes of an input from the host, which is copied again only if it changes
+MOST_TABLES = 4  # A loop that holds its last results takes turns with a few sets of addresses.
 MOST_GRAPHS = 128
 
-Addresses = Sequence[int]  # of the slots of a call
+Addresses: TypeAlias = tuple[int, ...]  # of the slots of a call
+Run: TypeAlias = Callable[[Addresses, int], None]  # which also takes the address of the table
 
 
 class Generated(NamedTuple):
@@ -50,12 +52,11 @@ class Executable:
         self._overwritten = {at for _, at in graph.overwrites}
         self._slots, self._offsets = np.array(launches.table, INT64).reshape(-1, 2).T.copy()
         self._kept: dict[int, tuple[bytes, DeviceArray]] = {}
-        self._addresses: Addresses = ()  # those that the table on the GPU is for
+        self._tables: dict[Addresses, DeviceArray] = {}  # by what they are filled for
         with gpu:
-            self._table = gpu.empty(self._slots.shape, INT64)
             self._owners = gpu.upload(np.array(launches.owners, INT32))
             module = gpu.module(launches.module.source) if launches.table else None
-            self._runs = _linked(items, gpu, module, self._table.address)
+            self._runs = _linked(items, gpu, module)
 
     def __call__(self, *inputs: Any) -> list[DeviceArray]:
         with self._gpu as gpu:
@@ -65,15 +66,21 @@ class Executable:
             ]
             arrays += [gpu.empty(shape, dtype) for shape, dtype in self._made]
             arrays += gpu.arena(self._arena_bytes), self._owners
-            addresses = [x.address for x in arrays]
-            addresses.append(0)
-            if addresses != self._addresses:
-                self._addresses = ()
-                self._table.assign(np.array(addresses)[self._slots] + self._offsets)
-                self._addresses = addresses
+            addresses = (*[x.address for x in arrays], 0)
+            if (table := self._tables.get(addresses)) is None:
+                table = self._filled(addresses)
             for run in self._runs:
-                run(addresses)
+                run(addresses, table.address)
         return [arrays[slot] for slot in self._results]
+
+    def _filled(self, addresses: Addresses) -> DeviceArray:
+        if len(self._tables) < MOST_TABLES:
+            table = self._gpu.empty(self._slots.shape, INT64)
+        else:
+            table = self._tables.pop(next(iter(self._tables)))
+        table.assign(np.array(addresses)[self._slots] + self._offsets)
+        self._tables[addresses] = table
+        return table
 
     def _uploaded(self, number: int, given: Any) -> DeviceArray:
         array = np.asarray(given, order="C")
@@ -90,17 +97,15 @@ class Executable:
         return kept
 
 
-def _linked(
-    items: Sequence[Item], gpu: Gpu, module: Any, table: int
-) -> list[Callable[[Addresses], None]]:
+def _linked(items: Sequence[Item], gpu: Gpu, module: Any) -> list[Run]:
     """Return what runs each loop of the host's, and all the launches between two of those."""
-    runs: list[Callable[[Addresses], None]] = []
-    for is_loop, run in itertools.groupby(items, lambda item: isinstance(item, HostLoop)):
-        found: list[Any] = list(run)
+    runs: list[Run] = []
+    for is_loop, group in itertools.groupby(items, lambda item: isinstance(item, HostLoop)):
+        found: list[Any] = list(group)
         if is_loop:
-            runs += (_Repetition(x, gpu, _linked(x.body, gpu, module, table)) for x in found)
+            runs += (_Repetition(x, gpu, _linked(x.body, gpu, module)) for x in found)
         else:
-            runs.append(_Replay(found, gpu, module, table))
+            runs.append(_Replay(found, gpu, module))
     return runs
 
 
@@ -108,57 +113,48 @@ def _linked(
 class _Repetition:
     loop: HostLoop
     gpu: Gpu
-    body: list[Callable[[Addresses], None]]
+    body: list[Run]
 
-    def __call__(self, addresses: Addresses) -> None:
+    def __call__(self, addresses: Addresses, table: int) -> None:
         (slot, offset), turns = self.loop.flag, self.loop.turns
         flag = DeviceArray(self.gpu, None, addresses[slot] + offset, (), BOOL)
         for _ in iter(flag.__bool__, False) if turns is None else range(turns):
             for run in self.body:
-                run(addresses)
+                run(addresses, table)
 
 
 class _Replay:
     """Launches in order: one by one at first, which warms cuBLAS up, and then as a graph.
 
-    cuBLAS cannot read addresses from the table, so there is a graph for each set of its own.
+    A graph holds the address of its table, and those that cuBLAS was given.
     """
 
-    def __init__(
-        self, items: Sequence[Launch | Product], gpu: Gpu, module: Any, table: int
-    ) -> None:
+    def __init__(self, items: Sequence[Launch | Product], gpu: Gpu, module: Any) -> None:
         self._items, self._gpu = items, gpu
-        self._calls = {
-            x: (
-                module.get_function(x.kernel),
-                (x.blocks,),
-                (THREADS,),
-                (np.int64(table + 8 * x.row),),
-            )
-            for x in dict.fromkeys(x for x in items if isinstance(x, Launch))
-        }
+        names = {x.kernel for x in items if isinstance(x, Launch)}
+        self._functions = {name: module.get_function(name) for name in names}
         slots = {place.slot for x in items if isinstance(x, Product) for place in x.places}
-        self._key = operator.itemgetter(-1, *slots)
+        self._held = operator.itemgetter(NUMBERS, *slots)
         self._graphs: dict[object, Any] = {}
 
-    def __call__(self, addresses: Addresses) -> None:
-        gpu, graphs, key = self._gpu, self._graphs, self._key(addresses)
+    def __call__(self, addresses: Addresses, table: int) -> None:
+        gpu, graphs, key = self._gpu, self._graphs, (table, self._held(addresses))
         if key not in graphs or len(self._items) == 1:
-            self._launch(addresses, gpu.stream)
+            self._launch(addresses, table, gpu.stream)
             graphs[key] = None
             if len(graphs) > MOST_GRAPHS:
                 del graphs[next(iter(graphs))]
             return
         if (graph := graphs.pop(key)) is None:
-            graph = gpu.capture(lambda stream: self._launch(addresses, stream))
+            graph = gpu.capture(lambda stream: self._launch(addresses, table, stream))
         graphs[key] = graph
         graph.launch(gpu.stream)
 
-    def _launch(self, addresses: Addresses, stream: Any) -> None:
+    def _launch(self, addresses: Addresses, table: int, stream: Any) -> None:
         for item in self._items:
             if isinstance(item, Launch):
-                function, *arguments = self._calls[item]
-                function(*arguments, stream=stream)
+                row = np.int64(table + 8 * item.row)
+                self._functions[item.kernel]((item.blocks,), (THREADS,), (row,), stream=stream)
             else:
                 places = [addresses[slot] + offset for slot, offset in item.places]
                 cublas.handle_of(self._gpu).multiply(item.gemm, places, stream)

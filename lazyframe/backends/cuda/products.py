@@ -51,8 +51,7 @@ def is_large_product(each: Pass) -> bool:
 
 def with_gemm(each: Pass) -> list[Pass | Gemm]:
     """Return the copies, the call and the epilogue of a large product, with least copying."""
-    (total,) = each.folds
-    a, b = total.args[0].args
+    a, b = _factors(each)
     order = by_stride(each.parallel, each.stores[0].index)
     stack, rows, columns = (
         [axis for axis in order if (axis in a.axes, axis in b.axes) == kind]
@@ -71,9 +70,16 @@ def with_gemm(each: Pass) -> list[Pass | Gemm]:
     return min(ways, key=lambda parts: sum(x.size for x in parts if isinstance(x, Pass)))
 
 
+def _factors(each: Pass) -> tuple[Expr, ...]:
+    """Return the two factors of a product, and last the one along which the result's rows run."""
+    a, b = each.folds[0].args[0].args
+    fastest = by_stride(each.parallel, each.stores[0].index)[-1]
+    return (b, a) if fastest in a.axes - b.axes else (a, b)
+
+
 def _arranged(each: Pass, stack: Side, rows: Side, columns: Side, depth: Side) -> list[Pass | Gemm]:
     (total,) = each.folds
-    dtype, factors = _unwidened(total.args[0].args)
+    dtype, factors = _unwidened(_factors(each))
     before: list[Pass] = []
     a, b = (
         _readable(x, stack, side, depth, before)

@@ -96,7 +96,8 @@ def schedule(each: Pass, threads: int, ends: Mapping[Axis, int]) -> Schedule:
         wanted = max(8, threads // rows, 0 if scans else depth // 4)
         team = min(power_of_two(min(wanted, depth)), WARP if scans else THREADS)
     else:
-        wanted = 1 if scans else min(max(threads // power_of_two(rows), depth // 128), depth // 4)
+        for_accuracy = min(depth // 128, THREADS // min(power_of_two(rows), WARP))
+        wanted = 1 if scans else min(max(threads // power_of_two(rows), for_accuracy), depth // 4)
         team = min(power_of_two(wanted), widest_column_team(rows))
     return Schedule(digits(outer), digits(inner), lane, width, min(unroll, -(-depth // team)), team)
 

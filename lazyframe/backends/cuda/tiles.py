@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
+from lazyframe.backends.cuda.jobs import padded
 from lazyframe.backends.cuda.products import is_large_product, with_gemm
 from lazyframe.backends.cuda.schedule import THREADS, by_cost, widest_column_team
 from lazyframe.compiler.costs import profile
@@ -21,7 +22,7 @@ from lazyframe.kernel.loops import Kernel, Pass, Repeat, volume
 TILE_STEPS = 4096  # of the largest pass of a block
 LONGEST_TILE = 1 << 16  # steps. A sum in parts of this size is as accurate as NumPy's.
 ENOUGH_BLOCKS = 256
-SCRATCH_BYTES = 32 << 10
+SCRATCH_BYTES = 44 << 10
 LONGEST_ROW = 16_384  # steps, which one block takes even where there are few rows
 DEEPEST_COLUMN = 64  # terms for a thread, beyond which a column is shared among blocks
 ROWS_OF_A_PARTIAL = 16
@@ -71,7 +72,8 @@ def _row_kernel(group: Group, private: Container[Buffer]) -> Iterator[Kernel]:
         wanted = max(wanted, min(ROWS_OF_A_PARTIAL, rows // ENOUGH_BLOCKS))
     own = dict.fromkeys(x for each in passes for x in each.writes if x in private)
     smallest = sorted(own, key=lambda buffer: buffer.nbytes)
-    needs = itertools.accumulate(x.nbytes * min(wanted, rows) // rows for x in smallest)
+    wanted = min(wanted, rows, SCRATCH_BYTES * rows // (1 + sum(x.nbytes for x in own)) or 1)
+    needs = itertools.accumulate(padded(x.nbytes * wanted // rows) for x in smallest)
     fitting = {x for x, nbytes in zip(smallest, needs, strict=True) if nbytes <= SCRATCH_BYTES}
     yield from _joined(*cut_rows(group.profiles, rows, fitting, wanted))
 
