@@ -91,6 +91,13 @@ def test_large_products_with_any_operands(dtype):
         assert_array_equal(np.asarray(got), want.astype(dtype), strict=True)
 
 
+def test_a_product_reads_transposed_operands_in_place():
+    x = lf.zeros((1024, 1024), "f4")
+    assert on_gpu(lambda x: x.T @ x.T).explain(x).splitlines()[:-1] == [
+        "cuBLAS: m=1024, n=1024, k=1024, count=1"
+    ]
+
+
 def test_a_convolution_is_one_product():
     def fn(xp, x, w):
         windows = xp.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
@@ -115,6 +122,17 @@ def test_scatters_with_repeated_indices(dtype, size):
         return results
 
     agrees(fn, whole(size, 3, dtype=dtype), RNG.integers(0, 9, 70), whole(70, 3, dtype=dtype))
+
+
+def test_a_scatter_beside_totals_of_its_values():
+    def fn(xp, x, at, values):
+        xp.add.at(x, at, values * 3)
+        return x, (values * 3).sum(), xp.cumsum(values)
+
+    x, at, values = whole(50, dtype="i8"), RNG.integers(0, 50, 30_000), whole(30_000, dtype="i8")
+    found = on_gpu(lambda *xs: fn(lf, *xs))(x.copy(), at, values)
+    for got, want in zip(found, fn(np, x, at, values), strict=True):
+        assert_array_equal(got, want)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -45,14 +45,17 @@ class Lowered:
     initial: dict[Buffer, Buffer] = field(default_factory=dict)  # starts as a copy of the other
 
 
-def lower(graph: Graph, plan_body: Callable[[Graph], Program]) -> Lowered:
-    """Lower a simplified graph of native primitives, which has no constants."""
-    return _Lowering(graph).run(plan_body)
+def lower(graph: Graph, plan_body: Callable[[Graph], Program], *, turns: bool = True) -> Lowered:
+    """Lower a simplified graph of native primitives, which has no constants.
+
+    Unless it `turns` them, products read large transposed operands where they are.
+    """
+    return _Lowering(graph, turns).run(plan_body)
 
 
 class _Lowering:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, turns: bool) -> None:
+        self.graph, self.turns = graph, turns
         self.buffers: dict[Node, Buffer] = {}
         self.place = {node: number for number, node in enumerate(graph.nodes)}
         self.patched_at = {
@@ -231,7 +234,7 @@ class _Nest:
             if node.size < base.size and lowering.patched_at.get(base, now) < now:
                 return False
         if isinstance(node.op, View):
-            return not _is_worth_turning(node, self.root)
+            return not (lowering.turns and _is_worth_turning(node, self.root))
         if volume(self.axes) > node.size and node.inputs:  # each element is used many times
             is_cheap = lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(
                 node.op, Concatenate

@@ -30,9 +30,9 @@ Tiler: TypeAlias = Callable[[Sequence[Group], Lowered], Iterator[Kernel]]
 def plan(graph: Graph, is_body: bool = False, tiler: Tiler | None = None) -> Program:
     """Return the program for a simplified graph of native primitives, which has no constants.
 
-    A back end may give a `tiler` of its own, to make the kernels of the groups.
+    A back end may give a `tiler` of its own, to make the kernels and feed the products.
     """
-    lowered = lower(graph, functools.partial(plan, is_body=True, tiler=tiler))
+    lowered = lower(graph, functools.partial(plan, is_body=True, tiler=tiler), turns=not tiler)
     if is_body:  # elsewhere, a few kernels that are called many times compile sooner
         lowered = scalarised(lowered)
     wishes = {lowered.outputs[out]: lowered.inputs[at] for out, at in graph.overwrites}

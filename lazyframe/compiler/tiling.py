@@ -134,7 +134,7 @@ def _even_run(extent: int, wanted: int) -> int:
 
 def _split_folds(each: Pass, across: Sequence[Axis]) -> tuple[Pass, Pass]:
     """Return a pass that stores its totals at each step `across`, and one that joins them."""
-    final = [store for store in each.stores if store.index.axes.isdisjoint(each.reduced)]
+    final = [store for store in each.stores if store.axes.isdisjoint(each.reduced)]
     kept = by_stride(each.parallel, final[0].index)
     stores = [store for store in each.stores if store not in final]
     slot = flat([*across, *kept])

@@ -62,7 +62,7 @@ def power_of_two(least: float) -> int:
 
 def schedule(each: Pass, threads: int, ends: Mapping[Axis, int]) -> Schedule:
     """Plan for about so many threads. In the last tile some axes have earlier `ends`."""
-    if each.ordered and any(map(is_shifted, each.stores)):  # writes that must keep their order
+    if each.ordered and not each.folds and any(map(is_shifted, each.stores)):  # one by one
         return Schedule((), [(axis, axis.extent) for axis in each.axes])
     if not each.axes:
         return Schedule(())
@@ -80,7 +80,7 @@ def schedule(each: Pass, threads: int, ends: Mapping[Axis, int]) -> Schedule:
     share = each.size / threads
     wanted = 1 if each.size <= THREADS else 4 if share <= 4 else 16 if threads == THREADS else 8
     at_once = most if inner else min(most, wanted)
-    is_ample = share >= (2 if lane in inner else 16) or not inner
+    is_ample = share >= (2 if lane in inner else 8) or not inner
     width = _width(each, lane, at_once if is_ample else 1, ends.get(lane, 0))
 
     def digits(axes: Sequence[Axis]) -> Digits:
