@@ -46,3 +46,22 @@ def test_a_convolution_s_gradient_holds_no_array_of_patches(stride):
     x, w = lf.ones((2, 8, 60, 60)), lf.ones((8, 8, 5, 5))
     nodes = lf.capture(lf.grad(loss, (0, 1)), x, w).nodes
     assert max(node.size for node in nodes if node.op.name != "view") < 2 * x.size
+
+
+@pytest.mark.parametrize(
+    "images, channels, filters, side, stride",
+    [(3, 8, 70, 32, 1), (1, 130, 200, 7, 1), (40, 5, 33, 15, 2), (6, 130, 140, 16, 1)],
+)
+def test_convolutions_of_sizes_that_have_tiles(images, channels, filters, side, stride):
+    def loss(x, w, skip):
+        padded = lf.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        patches = sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+        y = lf.maximum(lf.einsum("nchwij,ocij->nohw", patches, w) + skip, 0)
+        return lf.sum(y * skip), y
+
+    rng, out = np.random.default_rng(0), -(-side // stride)
+    shapes = (images, channels, side, side), (filters, channels, 3, 3), (images, filters, out, out)
+    x, w, skip = (rng.integers(-2, 3, shape).astype(np.float32) for shape in shapes)
+    slopes = lf.grad(loss, (0, 1), has_aux=True)
+    found, expected = (lf.compile(slopes, backend=b)(x, w, skip) for b in ("cpu", "interpreter"))
+    lf.tree.map(np.testing.assert_array_equal, found, expected)

@@ -115,7 +115,14 @@ class Scatter(Patch):
         return nest.loops(shape, ordered=True)
 
     def build(self, nest: Nest, offsets: Operand, value: Operand) -> None:
-        which, inside = self.offset_loops(nest, offsets.shape), nest.loops(self.window.shape)
+        outer, size = 0, math.prod(nest.result.shape)
+        for extent, stride in self.window.axes():  # that span the array: no offset can cross them
+            if extent > 1 and extent * stride != size:
+                break
+            outer, size = outer + 1, size // extent
+        inside = nest.loops(self.window.shape[:outer])
+        which = self.offset_loops(nest, offsets.shape)
+        inside += nest.loops(self.window.shape[outer:])
         shape = offsets.shape + self.window.shape
         new = value[ravel(which + inside, shape).through(contiguous(value.shape).broadcast(shape))]
         at = ravel(inside, self.window.shape).through(self.window)

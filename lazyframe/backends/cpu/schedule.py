@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.compiler.nests import as_product, by_stride, coalesced
+from lazyframe.dtypes import DType
 from lazyframe.kernel.expr import Buffer, Expr, Load, Position, instructions, load
-from lazyframe.kernel.index import Axis, combine
+from lazyframe.kernel.index import Axis, Index, combine, flat
 from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, shifts, volume
 
 LONGEST_SHUFFLED_STRIDE = 4
@@ -55,15 +56,18 @@ def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Sched
     schedules, scratch = [], list(kernel.scratch)
     scheduler = _Scheduler(kernel, target, is_sized)
     for each in kernel.passes:
-        chosen = scheduler.choose(each)
-        for old in each.loads:
+        chosen, epilogue = scheduler.choose(each), None
+        if chosen.lanes and scheduler.has_awkward_epilogue(each, chosen.lanes):
+            chosen.each, epilogue = _with_staged_totals(each, chosen.lanes)
+            scratch += chosen.each.writes
+        for old in chosen.each.loads:
             if chosen.lanes and scheduler.is_worth_staging(old, chosen.loops, chosen.lanes):
                 staging, new = _stage(old, chosen.loops, chosen.lanes, set(kernel.rows))
                 scratch += staging.writes
                 schedules.append(scheduler.choose(staging))
                 schedules[-1].staged, schedules[-1].is_lasting = old, scheduler.is_lasting(old)
-                chosen.each = _with_load(chosen.each, old, new)
-        schedules.append(chosen)
+                chosen.each = _replacing(chosen.each, old, new)
+        schedules += [chosen, scheduler.choose(epilogue)] if epilogue else [chosen]
     _add_prefetches(kernel, schedules)
     return schedules, scratch
 
@@ -193,6 +197,16 @@ class _Scheduler:
         is_staged = self.is_worth_staging(access, loops, lanes)
         return _is_gather(access, lanes) or (not is_staged and abs(access.index.stride(lanes)) > 1)
 
+    def has_awkward_epilogue(self, each: Pass, lanes: Axis) -> bool:
+        """Whether a product's lanes would land a multiple of a kilobyte apart, which crowds them
+        into a few sets of the cache."""
+        if not self.is_sized or not as_product(each) or lanes in each.reduced:
+            return False
+        late = [x for x in each.accesses if x.axes.isdisjoint(each.reduced) and x.axes - {lanes}]
+        apart = (x.index.stride(lanes) * x.buffer.dtype.itemsize for x in late)
+        fits = volume(each.parallel) * each.folds[0].dtype.itemsize <= MOST_STAGED_BYTES // 4
+        return fits and any(distance and distance % 1024 == 0 for distance in apart)
+
     def is_lasting(self, load: Load) -> bool:
         grid = self.kernel.grid
         return bool(grid) and grid[-1] not in load.axes and load.buffer not in self.kernel.scratch
@@ -253,18 +267,27 @@ def _stage(old: Load, loops: list[Axis], lanes: Axis, cut: set[Axis]) -> tuple[P
     The loops that are `cut` may be short in the last tile.
     """
     axes = [axis for axis in loops if axis in old.axes and axis is not lanes]
-    line = 64 // old.dtype.itemsize
-    lines = -(-lanes.extent // line)
-    pitch = lanes.extent if lines == 1 else line * (lines + (lines % 16 == 0))
-    parts, size = [(lanes.index, 1)], pitch
-    for axis in reversed(axes):
-        parts.append((axis.index, size))
-        size *= axis.extent
-    buffer, index = Buffer(old.dtype, size), combine(parts)
+    buffer, index = _panel(old.dtype, axes, lanes)
     order = (*axes, lanes) if old.index.stride(lanes) == 1 else (lanes, *axes)
     staging = Pass(order, (Store(buffer, index, old),))
     return coalesced(staging) if cut.isdisjoint(axes) else staging, load(buffer, index)
 
 
-def _with_load(each: Pass, old: Expr, new: Expr) -> Pass:
+def _with_staged_totals(each: Pass, lanes: Axis) -> tuple[Pass, Pass]:
+    """Return a product that only stores its totals, and a pass that does the rest."""
+    (total,), others = each.folds, [axis for axis in each.parallel if axis is not lanes]
+    buffer, index = _panel(total.dtype, others, lanes)
+    rest = _replacing(each, total, load(buffer, index)).stores
+    return Pass(each.axes, (Store(buffer, index, total),)), Pass((lanes, *others), rest)
+
+
+def _panel(dtype: DType, axes: list[Axis], lanes: Axis) -> tuple[Buffer, Index]:
+    """Return scratch with `lanes` contiguous, in rows that do not compete for the cache's sets."""
+    line = 64 // dtype.itemsize
+    lines = -(-lanes.extent // line)
+    pitch = lanes.extent if lines == 1 else line * (lines + (lines % 16 == 0))
+    return Buffer(dtype, pitch * volume(axes)), combine([(lanes.index, 1), (flat(axes), pitch)])
+
+
+def _replacing(each: Pass, old: Expr, new: Expr) -> Pass:
     return each.changed(lambda expr: new if expr is old else expr)
