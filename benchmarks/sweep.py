@@ -54,7 +54,7 @@ def settle():
     """Wait until no pool's threads spin, or one side would run beside the other's."""
     while True:
         before = time.process_time()
-        time.sleep(0.002)
+        time.sleep(0.011)  # the time of other threads is counted at each tick of the scheduler
         if time.process_time() - before < 0.001:
             return
 

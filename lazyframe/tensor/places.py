@@ -276,8 +276,9 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
     for indices, size, stride in lookups:
         if is_known(indices) and type(indices.device) is not Cuda:
             values = concrete(indices).astype(INT64, copy=False)
-            lowest = int(values.min())
-            _wrapped(lowest, size), _wrapped(int(values.max()), size)
+            lowest = 0
+            if values.view(UINT64).max() >= size:  # as a negative position is too
+                _wrapped(lowest := int(values.min()), size), _wrapped(int(values.max()), size)
             if lowest >= 0 and stride == 1 and len(lookups) == 1 and indices.shape:
                 traced.append(cast(indices, INT64))  # they are the offsets, and need no copy
             else:

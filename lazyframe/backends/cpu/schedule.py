@@ -16,7 +16,7 @@ from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, shifts, volu
 LONGEST_SHUFFLED_STRIDE = 4
 LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger block
 LEAST_PREFETCHED = 4 << 20  # bytes
-PREFETCH_BYTES = 1024  # ahead of a single pass; several passes fetch the next tile
+PREFETCH_BYTES = 2048  # ahead of a single pass; several passes fetch the next tile
 FARTHEST_PREFETCH = 64 << 10
 MOST_STAGED_BYTES = 1 << 20
 MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
@@ -81,7 +81,7 @@ def _add_prefetches(kernel: Kernel, schedules: list[Schedule]) -> None:
         if not kernel.grid or not plan.lanes or plan.jam:
             continue
         is_in_order = len(schedules) == 1 and plan.lanes is plan.loops[-1]
-        for access in reversed(plan.each.accesses):
+        for access in reversed(plan.each.loads if is_in_order else plan.each.accesses):
             buffer, index, width = access.buffer, access.index, access.buffer.dtype.itemsize
             ahead = PREFETCH_BYTES // width if is_in_order else index.stride(kernel.grid[-1])
             is_stream = index.axes.issuperset(plan.loops) and index.stride(plan.lanes) == 1
