@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 from types import FrameType
+from typing import NoReturn
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))
 LIBRARY_FOLDERS = tuple(os.path.join(_ROOT, name, "") for name in ("lazyframe", "optim"))
@@ -20,6 +21,18 @@ def user_line() -> str:
         return ""
     path, number = frame.f_code.co_filename, frame.f_lineno
     return f"{os.path.basename(path)}:{number}: {linecache.getline(path, number).strip()}"
+
+
+class Absent:
+    """In place of an attribute that other libraries have, an error that says what to do."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+
+    def __get__(self, *_: object) -> NoReturn:
+        raise AttributeError(self.message)
+
+    __set__ = __get__
 
 
 class LazyframeError(Exception):

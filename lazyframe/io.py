@@ -36,6 +36,8 @@ def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
 
     A path holds the old file or the new one at every moment. `allow_pickle` changes nothing.
     """
+    if not _is_path(file) and not hasattr(file, "write"):
+        raise TypeError(f"save takes the path first, and got a {type(file).__name__} there")
     if not _is_path(file):
         np.save(file, _single(arr), allow_pickle=False)
     elif (path := os.fsdecode(file)).endswith(_SUFFIX):

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import lazyframe as lf
-from optim.base import Optimizer, check_not_negative, descents, leaves, require_keys, wide
+from optim.base import Optimizer, setting
+from optim.updates import check_not_negative, descents, group_places, wide
 
 _MOMENTS = ("exp_avgs", "exp_avg_sqs", "max_exp_avg_sqs")
 
@@ -27,6 +28,7 @@ class _Settings(NamedTuple):
 class FusedAdam(Optimizer):
     """Adam, whose weight decay is added to the gradient. Its moments are at least float32."""
 
+    betas, eps = setting("betas"), setting("eps")
     _is_decoupled: ClassVar[bool] = False
 
     def __init__(
@@ -40,9 +42,7 @@ class FusedAdam(Optimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr)
-        self.betas, self.eps, self.weight_decay, self.maximize = betas, eps, weight_decay, maximize
-        self._settings().check()
+        super().__init__(params, _Settings(lr, betas, eps, weight_decay, maximize))
         if any(param.dtype.kind == "c" for param in self.params):
             raise ValueError(f"{type(self).__name__} does not support complex parameters")
         self.moments = {
@@ -52,29 +52,22 @@ class FusedAdam(Optimizer):
         self.steps = lf.zeros((), lf.int64, device=self.device)
 
     def step(self, grads: Any, grad_scale: lf.Tensor | float | None = None) -> None:
-        """Update the parameters in place, from a list or tree of their gradients."""
         state = self.params, list(self.moments.values()), self.steps
-        _step(*state, leaves(grads, "grads"), grad_scale, self._settings(), self._is_decoupled)
+        _step(*state, self.gradients(grads), grad_scale, self._settings(), self._is_decoupled)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the settings, and copies of the moments and of the count of steps."""
         moments = {name: [x.copy() for x in each] for name, each in self.moments.items()}
-        counts = {"lr": float(self.lr), "steps": self.steps.copy()}
-        return self._settings()._asdict() | counts | moments
+        return self._settings_state() | {"steps": self.steps.copy()} | moments
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` gave. If that does not fit, nothing changes."""
-        require_keys(state_dict, [*_Settings._fields, "steps", *_MOMENTS[:2]], self)
-        settings = _Settings._make(state_dict[name] for name in _Settings._fields)
-        settings.check()
+        saved = self._saved_settings(state_dict, "steps", *_MOMENTS[:2])
         names = [name for name in _MOMENTS if name in state_dict]
         moments = {name: self._saved_buffers(state_dict, name, are_wide=True) for name in names}
         self.steps[...] = int(state_dict["steps"])
-        self.set_lr(settings.lr)
-        vars(self).update(settings._asdict(), lr=self.lr, moments=moments)
-
-    def _settings(self) -> _Settings:
-        return _Settings(self.lr, self.betas, self.eps, self.weight_decay, self.maximize)
+        self.moments = moments
+        self._adopt(saved)
 
 
 class FusedAdamW(FusedAdam):
@@ -101,14 +94,29 @@ def _step(
     params: list[lf.Tensor],
     moments: list[list[lf.Tensor]],
     steps: lf.Tensor,
+    grads: list[list[lf.Tensor]],
+    grad_scale: Any,
+    settings: list[_Settings],
+    is_decoupled: bool,
+) -> None:
+    count, places = steps + 1, group_places(params, grads, settings)
+    for at, own_grads, own in zip(places, grads, settings, strict=True):
+        own_moments = [each[at] for each in moments]
+        _update(params[at], own_moments, count, own_grads, grad_scale, own, is_decoupled)
+    steps[...] = count
+
+
+def _update(
+    params: list[lf.Tensor],
+    moments: list[list[lf.Tensor]],
+    count: lf.Tensor,
     grads: list[lf.Tensor],
     grad_scale: Any,
     settings: _Settings,
     is_decoupled: bool,
 ) -> None:
     lr, (beta1, beta2), eps, weight_decay, maximize = settings
-    settings.check()
-    count, decays = steps + 1, bool(weight_decay != 0)
+    decays = bool(weight_decay != 0)
     corrected = lr / (1 - beta1**count), 1 / lf.sqrt(1 - beta2**count)
     shrinking = 1 - lr * weight_decay if is_decoupled else weight_decay
     numbers = *corrected, 1 - beta1, beta2, 1 - beta2, eps, shrinking
@@ -122,4 +130,3 @@ def _step(
         for peak in peaks:
             peak[...] = square = lf.maximum(peak, square)
         params[number][...] = p - rate * mean / (lf.sqrt(square) * unbias + floor)
-    steps[...] = count

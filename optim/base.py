@@ -1,37 +1,114 @@
-"""What the optimizers share: their lists, the checks of those, and the loop over them."""
+"""The base of optimizers: groups of parameters, their settings, and saving those."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import operator
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import lazyframe as lf
+from optim.updates import check_match, check_params, leaves, require_keys
+
+trained: weakref.WeakValueDictionary[int, lf.Tensor] = weakref.WeakValueDictionary()  # by id
+
+
+def setting(name: str) -> Any:
+    """Return an attribute that reads a setting of the first group, and assigns that of all."""
+
+    def assign(optimizer: Optimizer, value: Any) -> None:
+        for group in optimizer.param_groups:
+            group[name] = value
+
+    return property(lambda optimizer: optimizer.param_groups[0][name], assign)
+
+
+def _is_group(entry: Any) -> bool:
+    return type(entry) is dict and "params" in entry
 
 
 class Optimizer:
-    """Parameters, and a rate `lr` that is a number or, under a schedule, a tensor."""
+    """Groups of parameters, each with a rate that is a number or, under a schedule, a tensor."""
 
+    lr, weight_decay, maximize = setting("lr"), setting("weight_decay"), setting("maximize")
     schedule: Any = None  # the last that was made for this optimizer
-    initial_lr: float  # the rate that schedules start from
+    initial_lr: Any  # the rate that schedules start from, or a tensor with one for each group
 
-    def __init__(self, params: Any, lr: Any) -> None:
-        if isinstance(params, list) and any(type(x) is dict and "params" in x for x in params):
-            raise TypeError("parameter groups are not supported: make an optimizer for each")
-        self.params, self.lr = list(leaves(params, "params")), lr
+    def __init__(self, params: Any, defaults: Any) -> None:
+        """Take a tree or a list of groups, and a named tuple of settings that has a `check`."""
+        params = list(params) if isinstance(params, Iterator) else params
+        is_grouped = isinstance(params, list | tuple) and any(map(_is_group, params))
+        if is_grouped and not all(map(_is_group, params)):
+            raise TypeError('each group must be a dict with the key "params"')
+        self._kind, self._values_of = type(defaults), operator.itemgetter(*defaults._fields)
+        self.params: list[lf.Tensor] = []
+        self.param_groups: list[dict[str, Any]] = []
+        self._counts: tuple[int, ...] = ()
+        for group in params if is_grouped else [{"params": params}]:
+            if unknown := group.keys() - {"params", "name", *defaults._fields}:
+                raise ValueError(f"a group has no {sorted(unknown)}: it may set {defaults._fields}")
+            own = list(leaves(group["params"], "params"))
+            self.param_groups.append(defaults._asdict() | group | {"params": own})
+            self.params += own
+            self._counts += (len(own),)
         check_params(self.params)
+        for settings in self._settings():
+            settings.check()
         self.device = self.params[0].device if self.params else None
+        trained.update({id(param): param for param in self.params})
 
     def step(self, grads: Any, grad_scale: lf.Tensor | float | None = None) -> None:
-        """Update the parameters in place, from a list or tree of their gradients."""
+        """Update the parameters in place, from a tree of their gradients, or one for each group."""
         raise NotImplementedError
 
+    def gradients(self, grads: Any) -> list[list[lf.Tensor]]:
+        """Return a list of tensors for each group, from what `step` takes."""
+        if lf.nn.any_replaced(self.params):
+            raise ValueError(
+                "the module's `to` has replaced this optimizer's parameters, so a step would not "
+                "reach the module: make the optimizer after moving or converting it"
+            )
+        if len(self._counts) == 1 and not (type(grads) is list and grads and _is_group(grads[0])):
+            return [leaves(grads, "grads")]
+        entries = grads if isinstance(grads, list | tuple) else []
+        lists = [leaves(x["params"] if _is_group(x) else x, "grads") for x in entries]
+        if tuple(map(len, lists)) != self._counts:
+            raise ValueError(
+                f"the groups have {self._counts} parameters, so grads must be a list with the "
+                "gradients of each group, such as [grads.body, grads.head]"
+            )
+        return lists
+
     def set_lr(self, lr: Any) -> None:
-        """Change the rate, in place if it is a tensor."""
-        if isinstance(self.lr, lf.Tensor):
-            self.lr[...] = lr
-        else:
-            self.lr = lr
+        """Give all groups a rate, or each its own. A rate that is a tensor changes in place."""
+        for number, group in enumerate(self.param_groups):
+            rate = lr[number] if lf.ndim(lr) else lr
+            if isinstance(group["lr"], lf.Tensor):
+                group["lr"][...] = rate
+            else:
+                group["lr"] = rate
+
+    def _settings(self) -> list[Any]:
+        return list(map(self._kind._make, map(self._values_of, self.param_groups)))
+
+    def _settings_state(self) -> dict[str, Any]:
+        first, *later = (x._asdict() | {"lr": float(x.lr)} for x in self._settings())
+        return dict(first, later_groups=later) if later else dict(first)
+
+    def _saved_settings(self, state_dict: Mapping[str, Any], *other_keys: str) -> list[Any]:
+        require_keys(state_dict, [*self._kind._fields, *other_keys], self)
+        groups = [state_dict, *state_dict.get("later_groups", ())]
+        if len(groups) != len(self._counts):
+            raise ValueError(f"the state has {len(groups)} groups, not {len(self._counts)}")
+        saved = [self._kind(*(_plain(x[name]) for name in self._kind._fields)) for x in groups]
+        for settings in saved:
+            settings.check()
+        return saved
+
+    def _adopt(self, saved: Sequence[Any]) -> None:
+        self.set_lr([settings.lr for settings in saved])
+        for group, settings in zip(self.param_groups, saved, strict=True):
+            group.update(settings._asdict(), lr=group["lr"])
 
     def _saved_buffers(
         self, state_dict: Mapping[str, Any], name: str, *, are_wide: bool = False
@@ -41,85 +118,5 @@ class Optimizer:
         return buffers
 
 
-def require_keys(state_dict: Mapping[str, Any], keys: Iterable[str], owner: object) -> None:
-    if missing := [key for key in keys if key not in state_dict]:
-        raise ValueError(f"this is no state of a {type(owner).__name__}: it lacks {missing}")
-
-
-def tensors(entries: Iterable[Any], name: str) -> list[lf.Tensor]:
-    if isinstance(entries, lf.Tensor):
-        raise TypeError(f"{name} must be a list of tensors, not one tensor")
-    listed = list(entries)
-    if others := set(map(type, listed)) - {lf.Tensor}:
-        raise TypeError(f"{name} must hold only tensors, not a {others.pop().__name__}")
-    return listed
-
-
-def leaves(tree: Any, name: str) -> list[lf.Tensor]:
-    if type(tree) is list and set(map(type, tree)) == {lf.Tensor}:
-        return tree
-    return tensors(lf.tree.leaves(list(tree) if isinstance(tree, Iterator) else tree), name)
-
-
-def wide(x: lf.Tensor) -> Any:
-    """Return the dtype in which a tensor's update is computed."""
-    return lf.promote_types(x.dtype, lf.float32)
-
-
-def check_not_negative(**settings: Any) -> None:
-    for name, value in settings.items():
-        lf.check(value >= 0, ValueError(f"{name} must not be negative or NaN"))
-
-
-def check_params(params: Sequence[lf.Tensor]) -> None:
-    if len(set(map(id, params))) < len(params):
-        raise ValueError("a parameter is listed twice")
-    for number, param in enumerate(params):
-        if param.dtype.kind in "biu":
-            raise ValueError(f"params[{number}] is {param.dtype}, and must be floating point")
-
-
-def check_match(
-    params: Sequence[lf.Tensor], others: Sequence[lf.Tensor], name: str, *, are_wide: bool = False
-) -> None:
-    if len(others) != len(params):
-        raise ValueError(f"there are {len(params)} params, but {len(others)} {name}")
-    for number, (param, other) in enumerate(zip(params, others, strict=True)):
-        dtype = wide(param) if are_wide else param.dtype
-        if (param.shape, dtype) != (other.shape, other.dtype):
-            raise ValueError(
-                f"{name}[{number}] is {other.dtype}{list(other.shape)}, "
-                f"but its parameter needs {dtype}{list(param.shape)}"
-            )
-
-
-def descents(
-    params: Sequence[lf.Tensor],
-    grads: Sequence[lf.Tensor],
-    grad_scale: Any,
-    maximize: bool,
-    numbers: Sequence[Any],
-) -> Iterator[tuple[int, lf.Tensor, lf.Tensor, list[lf.Tensor]]]:
-    """Yield each parameter's place, its value, its gradient and `numbers`, in the wide dtype.
-
-    The gradient is divided by `grad_scale`, written back, and then negated for `maximize`.
-    """
-    check_params(params)
-    check_match(params, grads, "grads")
-    if grad_scale is not None:
-        if lf.size(grad_scale) != 1:
-            raise ValueError(f"grad_scale must have one element, not {lf.size(grad_scale)}")
-        lf.check(grad_scale != 0, ValueError("grad_scale must not be zero"))
-
-    @functools.cache
-    def converted(dtype: Any, device: str) -> list[lf.Tensor]:
-        values = 1 if grad_scale is None else grad_scale, *numbers
-        return [lf.asarray(value, dtype, device=device).reshape(()) for value in values]
-
-    for number, (param, grad) in enumerate(zip(params, grads, strict=True)):
-        if param.size:
-            scale, *others = converted(dtype := wide(param), param.device)
-            g = grad.astype(dtype)
-            if grad_scale is not None:
-                grad[...] = g = g / scale
-            yield number, param.astype(dtype), -g if maximize else g, others
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -7,7 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import lazyframe as lf
-from optim.base import Optimizer, check_not_negative, leaves, require_keys, wide
+from optim.base import Optimizer, trained
+from optim.updates import check_not_negative, leaves, require_keys, wide
+
+
+def _gradients(grads: Any) -> list[lf.Tensor]:
+    """Return the leaves of a tree, unless they are the parameters that PyTorch would take."""
+    found = leaves(grads, "grads")
+    if found and id(found[0]) in trained:
+        raise ValueError("these are an optimizer's parameters: clip the gradients from lf.grad")
+    return found
 
 
 def clip_grad_norm_(
@@ -16,7 +25,7 @@ def clip_grad_norm_(
     """Scale a tree of gradients in place to a joint norm of at most `max_norm`. Return the norm."""
     if not (order := float(norm_type)) > 0:
         raise ValueError(f"norm_type must be positive, not {norm_type}")
-    norm: lf.Tensor = _clip_norm(leaves(grads, "grads"), max_norm, str(order), error_if_nonfinite)
+    norm: lf.Tensor = _clip_norm(_gradients(grads), max_norm, str(order), error_if_nonfinite)
     return norm
 
 
@@ -36,7 +45,7 @@ def _clip_norm(grads: list[lf.Tensor], max_norm: Any, order: str, must_be_finite
 def clip_grad_value_(grads: Any, clip_value: Any) -> None:
     """Keep each element of a tree of gradients within `clip_value` of zero, in place."""
     check_not_negative(clip_value=clip_value)
-    for grad in leaves(grads, "grads"):
+    for grad in _gradients(grads):
         grad[...] = lf.clip(grad, -clip_value, clip_value)
 
 
@@ -66,13 +75,13 @@ class GradScaler:
 
     def step(self, optimizer: Optimizer, grads: Any) -> lf.Tensor:
         """Take a step if the scaled gradients are finite, adapt the scale, and say if it did."""
-        is_finite: lf.Tensor = self._step(optimizer, leaves(grads, "grads"))
+        is_finite: lf.Tensor = self._step(optimizer, optimizer.gradients(grads))
         return is_finite
 
     @lf.compile
-    def _step(self, optimizer: Optimizer, grads: list[lf.Tensor]) -> lf.Tensor:
+    def _step(self, optimizer: Optimizer, grads: list[list[lf.Tensor]]) -> lf.Tensor:
         scale = self.grad_scale
-        is_finite = lf.all(lf.stack([lf.all(lf.isfinite(grad)) for grad in grads]))
+        is_finite = lf.all(lf.stack([lf.all(lf.isfinite(grad)) for own in grads for grad in own]))
         lf.cond(is_finite, lambda: optimizer.step(grads, scale), lambda: None)
         good_steps = lf.where(is_finite, self._good_steps + 1, 0)
         grows = good_steps >= self.growth_interval

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import lazyframe as lf
-from optim.base import Optimizer, require_keys
+from optim.base import Optimizer
+from optim.updates import require_keys
 
 
 class LRScheduler:
@@ -17,15 +18,16 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         if optimizer.schedule is None:
-            optimizer.initial_lr = float(optimizer.lr)
+            self._start_from(self.get_last_lr())
         self.last_epoch = lf.zeros((), lf.int64, device=optimizer.device)
-        optimizer.lr = lf.zeros((), lf.float64, device=optimizer.device)
+        for group in optimizer.param_groups:
+            group["lr"] = lf.zeros((), lf.float64, device=optimizer.device)
         optimizer.schedule = self
         self._move_to(self.last_epoch)
 
     @property
-    def base_lr(self) -> float:
-        """The optimizer's rate before its first schedule."""
+    def base_lr(self) -> Any:
+        """The optimizer's rate before its first schedule, or a tensor with that of each group."""
         return self.optimizer.initial_lr
 
     def rate(self, epoch: Any) -> Any:
@@ -39,18 +41,24 @@ class LRScheduler:
         self._move_to(self.last_epoch + 1)
 
     def get_last_lr(self) -> list[float]:
-        """Return a list of the present rate."""
-        return [float(self.optimizer.lr)]
+        """Return the present rate of each group."""
+        return [float(group["lr"]) for group in self.optimizer.param_groups]
 
     def state_dict(self) -> dict[str, Any]:
         """Return the count of steps and the first rate. Other settings are the constructor's."""
-        return {"last_epoch": int(self.last_epoch), "base_lr": self.base_lr}
+        return {"last_epoch": int(self.last_epoch), "base_lr": lf.asarray(self.base_lr).tolist()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` gave."""
         require_keys(state_dict, ["last_epoch", "base_lr"], self)
-        self.optimizer.initial_lr = float(state_dict["base_lr"])
+        self._start_from(lf.ravel(state_dict["base_lr"]).tolist())
         self._move_to(lf.full_like(self.last_epoch, int(state_dict["last_epoch"])))
+
+    def _start_from(self, rates: list[float]) -> None:
+        if len(rates) != (count := len(self.optimizer.param_groups)):
+            raise ValueError(f"the state has rates for {len(rates)} groups, not {count}")
+        device = self.optimizer.device
+        self.optimizer.initial_lr = lf.asarray(rates, device=device) if rates[1:] else rates[0]
 
     def _move_to(self, epoch: lf.Tensor) -> None:
         self.optimizer.set_lr(self.rate(epoch))

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import lazyframe as lf
-from optim.base import (
-    Optimizer,
+from optim.base import Optimizer, setting
+from optim.updates import (
     check_match,
     check_not_negative,
+    check_params,
     descents,
-    leaves,
-    require_keys,
+    group_places,
     tensors,
 )
 
@@ -53,7 +53,9 @@ def fused_sgd(
 
 
 class FusedSGD(Optimizer):
-    """`fused_sgd` for one list or tree of parameters, with momentum buffers of its own."""
+    """`fused_sgd` for a tree or for groups of parameters, with momentum buffers of its own."""
+
+    momentum, dampening, nesterov = setting("momentum"), setting("dampening"), setting("nesterov")
 
     def __init__(
         self,
@@ -65,45 +67,32 @@ class FusedSGD(Optimizer):
         nesterov: bool = False,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr)
-        self.momentum, self.dampening = momentum, dampening
-        self.weight_decay, self.nesterov, self.maximize = weight_decay, nesterov, maximize
-        self._settings().check()
-        self.momentum_buffers = [lf.zeros_like(p) for p in self.params] if momentum else None
+        defaults = _Settings(lr, momentum, dampening, weight_decay, nesterov, maximize)
+        super().__init__(params, defaults)
+        has_momentum = any(group["momentum"] for group in self.param_groups)
+        self.momentum_buffers = [lf.zeros_like(p) for p in self.params] if has_momentum else None
         # A tensor, so that one compiled step serves the first call and the later ones.
         self._is_first_step = lf.asarray(True, device=self.device)
 
     def step(self, grads: Any, grad_scale: lf.Tensor | float | None = None) -> None:
-        """Update the parameters in place, from a list or tree of their gradients."""
-        lists = self.params, leaves(grads, "grads"), self.momentum_buffers
+        lists = self.params, self.gradients(grads), self.momentum_buffers
         _step(*lists, grad_scale, self._settings(), self._is_first_step)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the settings, and copies of the buffers."""
-        return self._settings()._asdict() | {
-            "lr": float(self.lr),
+        return self._settings_state() | {
             "momentum_buffers": [buffer.copy() for buffer in self.momentum_buffers or ()],
             "is_first_step": self._is_first_step.copy(),
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` gave. If that does not fit, nothing changes."""
-        require_keys(state_dict, self.state_dict(), self)
-        numbers = (float(state_dict[name]) for name in _Settings._fields[:4])
-        settings = _Settings._make(
-            [*numbers, *(bool(state_dict[x]) for x in _Settings._fields[4:])]
-        )
-        settings.check()
-        buffers = self._saved_buffers(state_dict, "momentum_buffers") if settings.momentum else None
-        is_first_step = bool(state_dict["is_first_step"])
-        self.set_lr(settings.lr)
-        vars(self).update(settings._asdict(), lr=self.lr, momentum_buffers=buffers)
-        self._is_first_step[...] = is_first_step
-
-    def _settings(self) -> _Settings:
-        return _Settings(
-            self.lr, self.momentum, self.dampening, self.weight_decay, self.nesterov, self.maximize
-        )
+        saved = self._saved_settings(state_dict, "momentum_buffers", "is_first_step")
+        has_momentum = any(settings.momentum for settings in saved)
+        buffers = self._saved_buffers(state_dict, "momentum_buffers") if has_momentum else None
+        self._is_first_step[...] = bool(state_dict["is_first_step"])
+        self.momentum_buffers = buffers
+        self._adopt(saved)
 
 
 @lf.compile
@@ -119,6 +108,8 @@ def _update(
     settings.check()
     if params and (momentum != 0) != bool(buffers):
         raise ValueError("momentum needs momentum_buffers, and momentum_buffers need momentum")
+    check_params(params)
+    check_match(params, grads, "grads")
     if buffers:
         check_match(params, buffers, "momentum_buffers")
     numbers, decays = (lr, momentum, 1 - dampening, weight_decay), bool(weight_decay != 0)
@@ -134,6 +125,18 @@ def _update(
 
 
 @lf.compile
-def _step(*arguments: Any) -> None:
-    _update(*arguments)
-    arguments[-1][...] = False
+def _step(
+    params: list[lf.Tensor],
+    grads: list[list[lf.Tensor]],
+    buffers: list[lf.Tensor] | None,
+    grad_scale: Any,
+    settings: list[_Settings],
+    is_first_step: lf.Tensor,
+) -> None:
+    if params and not buffers and any(own.momentum != 0 for own in settings):
+        raise ValueError("this optimizer was made without momentum, and has no buffers for it")
+    places = group_places(params, grads, settings)
+    for at, own_grads, own in zip(places, grads, settings, strict=True):
+        own_buffers = buffers[at] if buffers and own.momentum != 0 else None
+        _update(params[at], own_grads, own_buffers, grad_scale, own, is_first_step)
+    is_first_step[...] = False

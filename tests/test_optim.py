@@ -280,8 +280,6 @@ def test_adamw_refuses_what_does_not_fit_and_changes_nothing():
     for settings in ({"lr": -1}, {"eps": lf.nan}, {"betas": (0.9, 1)}):
         with pytest.raises(ValueError, match=next(iter(settings))):
             optim.FusedAdamW([lf.ones(2)], **settings)
-    with pytest.raises(TypeError, match="groups"):
-        optim.FusedAdamW([{"params": [lf.ones(2)], "lr": 0.1}])
     adamw = optim.FusedAdamW([lf.ones(2)])
     with pytest.raises(ValueError, match="zero"):
         adamw.step([lf.ones(2)], lf.zeros(1))
@@ -290,3 +288,79 @@ def test_adamw_refuses_what_does_not_fit_and_changes_nothing():
     with pytest.raises(ValueError, match="lacks"):
         adamw.load_state_dict(optim.FusedSGD([lf.ones(2)]).state_dict())
     assert (adamw.params[0].tolist(), adamw.steps, adamw.lr) == ([1, 1], 0, 1e-3)
+
+
+def two_groups(params, **own):
+    return [{"params": params[1:]}, {"params": params[:1], "lr": 0.3, "weight_decay": 0, **own}]
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("SGD", {"momentum": 0.9}), ("AdamW", {"betas": (0.5, 0.9)})]
+)
+def test_groups_agree_with_pytorch_under_a_schedule_and_resume(name, own, mode, tmp_path):
+    def made(kind, schedules, params):
+        optimizer = kind(two_groups(params, **own), lr=0.1, weight_decay=0.1)
+        return optimizer, schedules.CosineAnnealingLR(optimizer, 9, 0.01)
+
+    starts = np.random.default_rng(0).normal(size=(3, 4))
+    params, wanted = list(map(lf.array, starts)), list(map(torch.tensor, starts))
+    theirs, reference = made(getattr(torch.optim, name), torch.optim.lr_scheduler, wanted)
+    ours, schedule = made(getattr(optim, f"Fused{name}"), optim.lr_scheduler, params)
+
+    @mode
+    def step():
+        ours.step(two_groups([lf.sin(p) for p in params]))
+        schedule.step()
+
+    for number in range(8):
+        if number == 4:
+            lf.save(tmp_path / "run.safetensors", [ours, schedule])
+            ours, schedule = made(type(ours), optim.lr_scheduler, params)
+            saved = lf.load(tmp_path / "run.safetensors")
+            ours.load_state_dict(saved[0]), schedule.load_state_dict(saved[1])
+        for p in wanted:
+            p.grad = torch.sin(p)
+        step(), theirs.step(), reference.step()
+    assert_allclose(lf.stack(params), torch.stack(wanted), 1e-10)
+    assert_allclose(schedule.get_last_lr(), reference.get_last_lr())
+
+
+def test_a_setting_may_be_assigned_to_one_group_or_to_all(mode):
+    a, b = lf.zeros(1), lf.zeros(1)
+    sgd, scaler = optim.FusedSGD([{"params": a}, {"params": b}], 1.0), optim.GradScaler(None, 1.0)
+    step = mode(lambda: scaler.step(sgd, [lf.ones(1), lf.ones(1)]))
+    step()
+    sgd.param_groups[1]["lr"] = 10.0
+    step()
+    sgd.lr = 100.0
+    step()
+    assert (a.item(), b.item()) == (-102, -111)
+
+
+def test_a_rate_may_be_assigned_inside_the_step(mode):
+    sgd = optim.FusedSGD([param := lf.zeros(1)], 8.0)
+
+    @mode
+    def step():
+        sgd.step([lf.ones(1)])
+        sgd.lr = sgd.lr / 2
+
+    for _ in range(4):
+        step()
+    assert (param.item(), sgd.lr) == (-15, 0.5)
+
+
+def test_groups_refuse_what_does_not_fit_and_change_nothing():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="learning_rate"):
+        optim.FusedSGD([{"params": model, "learning_rate": 1}])
+    sgd = optim.FusedSGD([{"params": model[1]}, {"params": model[0]}])
+    grads, before = lf.tree.map(lf.ones_like, model), model[1].bias.tolist()
+    with pytest.raises(ValueError, match="each group"):
+        sgd.step(grads)  # whose shapes fit, in the wrong order
+    with pytest.raises(ValueError, match="groups"):
+        sgd.load_state_dict(optim.FusedSGD(model).state_dict())
+    sgd.param_groups[1]["lr"] = -1
+    with pytest.raises(ValueError, match="lr"):
+        sgd.step([grads[1], grads[0]])
+    assert model[1].bias.tolist() == before

@@ -28,6 +28,19 @@ _NAMESPACES = {
     "numpy.lib.stride_tricks": "lazyframe.lib.stride_tricks",
 }
 
+# Names from PyTorch and JAX.
+_COUNTERPARTS = {
+    "cat": "concatenate",
+    "jit": "compile",
+    "manual_seed": "random.seed",
+    "no_grad": "nothing, since only `grad` records gradients",
+    "optim": "the package beside it, with `import optim`",
+    "randn": "random.randn",
+    "relu": "nn.functional.relu",
+    "sigmoid": "special.expit",
+    "softmax": "special.softmax",
+}
+
 # They would write after they have returned, to a copy that nothing reads again.
 _ITERATORS = (np.nditer, np.nested_iters)
 
@@ -106,7 +119,8 @@ def borrow(module: ModuleType, name: str) -> Any:
     """Return a name of a NumPy module that we lack. All but functions come as they are."""
     if name.startswith("_") or name not in module.__all__:
         ours = module.__name__.replace("numpy", "lazyframe")
-        raise AttributeError(f"module {ours!r} has no attribute {name!r}")
+        remedy = f": use {_COUNTERPARTS[name]}" if name in _COUNTERPARTS else ""
+        raise AttributeError(f"module {ours!r} has no attribute {name!r}{remedy}")
     found = getattr(module, name)
     if found is np.emath or found is np.nditer or (callable(found) and not isinstance(found, type)):
         return Bridged(found, name)

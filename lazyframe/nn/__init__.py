@@ -47,7 +47,7 @@ from lazyframe.nn.losses import (
     NLLLoss,
     SmoothL1Loss,
 )
-from lazyframe.nn.module import Module, Parameter
+from lazyframe.nn.module import Module, Parameter, any_replaced
 from lazyframe.nn.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -93,5 +93,5 @@ __all__ = [
     "ReLU6", "ReflectionPad2d", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax",
     "Softplus", "Softsign", "Tanh", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
     "TransformerEncoder", "TransformerEncoderLayer", "Unflatten", "Upsample", "ZeroPad2d",
-    "functional", "init",
+    "any_replaced", "functional", "init",
 ]  # fmt: skip

@@ -23,6 +23,10 @@ class _Container(Module):
         return isinstance(item, Module)
 
     def _put(self, key: str, item: Any) -> None:
+        if isinstance(item, type) and issubclass(item, Module):
+            raise TypeError(
+                f"{item.__name__} is a class: make a layer of it with {item.__name__}()"
+            )
         if not (self._holds(item) or (key.isdecimal() and (callable(item) or item is None))):
             raise TypeError(f"a {type(self).__name__} cannot hold a {type(item).__name__}")
         if "." in key or hasattr(type(self), key):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import lazyframe as lf
@@ -30,7 +31,11 @@ def _beside(x: lf.Tensor, target: Any) -> lf.Tensor:
 
 
 def _difference(input: Any, target: Any) -> lf.Tensor:
-    return (x := widened(input)) - _beside(x, target)
+    y = _beside(x := widened(input), target)
+    if (difference := x - y).size > max(x.size, y.size):
+        message = f"an input of {x.shape} and a target of {y.shape} broadcast to {difference.shape}"
+        warnings.warn(f"{message}: give them one shape, unless you mean all pairs", stacklevel=3)
+    return difference
 
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> lf.Tensor:

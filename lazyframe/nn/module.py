@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import lazyframe as lf
+
+_replaced: weakref.WeakValueDictionary[int, lf.Tensor] = weakref.WeakValueDictionary()  # by id
 
 
 class LoadedKeys(NamedTuple):
@@ -147,6 +151,8 @@ class Module:
 
         One key is enough for a tied weight. Without `strict`, keys may be missing or unexpected.
         """
+        if isinstance(state_dict, str | os.PathLike):
+            raise TypeError(f"load_state_dict takes a dict: pass lf.load({str(state_dict)!r})")
         own = self.state_dict()
         new = {path: lf.array(state_dict[path]) for path in own if path in state_dict}
         given = {id(own[path]) for path in new}
@@ -169,7 +175,7 @@ class Module:
     def to(self, device: Any = None, dtype: Any = None) -> Self:
         """Move all tensors to a device, or give the floating-point ones a dtype, or both.
 
-        Those that change become new tensors, so make an optimizer afterwards.
+        Those that change become new tensors, and an optimizer of the old ones refuses to step.
         """
         if dtype is None and not str(device).startswith(("cpu", "cuda")):
             device, dtype = None, device
@@ -179,6 +185,8 @@ class Module:
         for *_, x in self._tensors():
             y = x.astype(dtype, copy=False) if dtype is not None and _is_trainable(x) else x
             moved[id(x)] = y if device is None else y.to_device(device)
+            if moved[id(x)] is not x:
+                _replaced[id(x)] = x
 
         def move(_: str, x: Any) -> Any:
             return moved.get(id(x), x)
@@ -187,6 +195,14 @@ class Module:
         for module in modules.values():
             vars(module).update(_copied(vars(module), "", move, modules))
         return self
+
+    def cpu(self) -> Self:
+        """Return `to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self, device: int = 0) -> Self:
+        """Return `to(f"cuda:{device}")`."""
+        return self.to(f"cuda:{device}")
 
     def half(self) -> Self:
         """Return `to(lf.float16)`."""
@@ -288,6 +304,11 @@ def Parameter(data: Any, requires_grad: bool = True) -> lf.Tensor:
     if not _is_trainable(tensor := lf.array(data)):
         raise TypeError(f"a parameter must be floating point, not {tensor.dtype}")
     return tensor
+
+
+def any_replaced(tensors: Iterable[lf.Tensor]) -> bool:
+    """Return whether `Module.to` has put a new tensor in the place of one of these."""
+    return bool(_replaced) and any(id(x) in _replaced for x in tensors)
 
 
 class StateError(ValueError, RuntimeError):

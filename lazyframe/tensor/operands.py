@@ -181,7 +181,7 @@ def require_detached(node: Node) -> None:
     if node.dtype in INEXACT and any(scope.is_open for scope in node.scopes):
         raise TraceError(
             f"this {node.type} is being differentiated, and its gradient would be lost",
-            remedy="Pass it through lf.stop_gradient first.",
+            remedy="Compute with lazyframe's functions, or cut it off with lf.stop_gradient.",
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from lazyframe import functions as f
 from lazyframe.dtypes import Array, DType
-from lazyframe.errors import ShapeError
+from lazyframe.errors import Absent, ShapeError
 from lazyframe.graph import Node
 from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor.frames import Frame
@@ -121,6 +121,14 @@ class Tensor:
 
     def to_device(self, device: object, /, *, stream: None = None) -> Tensor:
         return f.exchange.to_device(self, device)
+
+    # What PyTorch's and JAX's arrays have
+
+    at = Absent("a tensor has no `at`: assign to it, as in x[i] = value")
+    backward = grad = requires_grad = Absent("a tensor keeps no gradient: use lf.grad(function)")
+    detach = Absent("a tensor has no `detach`: use lf.stop_gradient(x)")
+    numpy = Absent("a tensor has no `numpy`: use numpy.asarray(x)")
+    to = cpu = cuda = Absent("a tensor moves with to_device(device), and converts with astype")
 
     # Items
 

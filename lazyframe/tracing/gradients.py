@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -16,6 +17,11 @@ from lazyframe.tensor.storage import beside, read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.capture import transformed
 from lazyframe.tracing.frames import Transform
+
+_UNUSED = (
+    "all gradients are zero, since the result does not depend on the function's argument: "
+    "compute with the model or parameters that it is given, not with those from outside"
+)
 
 
 class Differentiation(Transform):
@@ -98,6 +104,8 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
     """Return a function (or graph) that gives a scalar function's value and its gradient."""
     if isinstance(fun, Graph):
         return transformed(fun, lambda function: value_and_grad(function, argnums, has_aux))
+    if not callable(fun):
+        raise TypeError(f"grad takes a function, not a {type(fun).__name__}: write grad(f)(x)")
 
     @functools.wraps(fun, updated=())
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
@@ -110,6 +118,8 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
             value, aux = split_aux(result, has_aux)
             output, build_aux = _scalar(value), frame.exported(aux)
             frame.is_finished = True
+            if frame.scope not in output.scopes and len(leaves) > len(positions):
+                warnings.warn(_UNUSED, stacklevel=2)
             nodes = transforms.vjp([output], variables, [literal(1, output.dtype)], frame.scope)
         value = wrap(frame.detached(output))
         nodes = list(map(beside, nodes, variables))
