@@ -1,5 +1,8 @@
 """Settings, read from the environment."""
 
+import contextlib
+import functools
+import math
 import os
 from pathlib import Path
 
@@ -21,13 +24,32 @@ def num_threads() -> int:
         return int(text)
     ranks = launcher.ranks_on_this_host()
     # The launcher has the cores that its ranks share, of which it may have bound each to some.
-    return _cores(0) if ranks <= 1 else max(1, min(_cores(0), _cores(os.getppid()) // ranks))
+    shared = min(_cores(os.getppid() if ranks > 1 else 0), _quota())
+    return max(1, int(min(_cores(0), shared // max(ranks, 1))))
 
 
 def _cores(process: int) -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(process))
     return os.cpu_count() or 1
+
+
+@functools.cache
+def _quota(root: Path = Path("/")) -> float:
+    """Return how many cores' time Linux's control groups allow, as they do in a container."""
+    limits = [math.inf]
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            # A group above may set the limit, and a container sees its own group at the top.
+            for each in (own := Path(group.lstrip("/")), *own.parents):
+                folder = root / "sys/fs/cgroup" / controllers / each
+                with contextlib.suppress(OSError, ValueError):  # "max" and -1 mean no limit
+                    text = " ".join((folder / name).read_text() for name in names)
+                    time, period = map(int, text.split())
+                    limits += [math.ceil(time / period)] * (time > 0)
+    return min(limits)
 
 
 def tier() -> str:

@@ -59,3 +59,9 @@ def test_the_size_is_bounded(folder, monkeypatch):
     for number in range(200):
         cached(str(number), lambda: bytes(10_000))
     assert 100_000 < sum(path.stat().st_size for path in entries(folder)) <= 400_000
+
+
+def test_an_entry_that_others_can_write_is_replaced(folder):
+    cached("a", lambda: b"first")
+    entries(folder)[0].chmod(0o666)
+    assert cached("a", lambda: b"second") == cached("a", lambda: b"third") == b"second"

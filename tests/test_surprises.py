@@ -212,3 +212,37 @@ def test_each_way_to_bfloat16_rounds_once():
         [scale(one, k) for k in (math.e, math.pi, above)][-1],
     ]
     assert [x.astype(float).item() for x in ways] == [1 + 2**-7] * len(ways)
+
+
+class TestWritingTensorsIntoNumPyArrays:
+    @staticmethod
+    def accumulated(x):
+        total = np.ones(3)
+        total += x
+        np.multiply(x, total, out=total)
+        return lf.sum(x + total)
+
+    def test_one_that_the_function_makes(self, mode):
+        fn = mode(self.accumulated)
+        assert [float(fn(make(3, 2.0))) for make in (lf.full, np.full, lf.full)] == [24] * 3
+
+    def test_one_that_is_captured(self, mode):
+        total = np.zeros(3)
+        add = mode(lambda x: np.add(total, x, out=total).sum() + lf.sum(x * total))
+        assert [float(add(lf.ones(3))) for _ in range(3)] == [6, 12, 18]
+        assert total.tolist() == [3, 3, 3]
+
+    def test_no_gradient_is_lost(self, mode):
+        with pytest.raises(lf.TraceError, match="would be lost"):
+            mode(lf.grad(self.accumulated))(lf.ones(3))
+
+    def test_the_body_of_a_loop_is_refused(self, mode):
+        with pytest.raises(lf.TraceError, match="NumPy array"):
+            mode(lambda x: lf.scan(lambda c, row: (c, self.accumulated(row)), 0, x))(
+                lf.ones((2, 3))
+            )
+
+
+def test_a_scalar_has_the_methods_of_a_float():
+    x = lf.asarray([-2.5, 3.0])
+    assert (math.trunc(x[0]), x[0].is_integer(), x[1].is_integer()) == (-2, False, True)

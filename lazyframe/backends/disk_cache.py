@@ -26,7 +26,7 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     except OSError:
         return build()
     with contextlib.suppress(OSError):
-        entry = path.read_bytes()
+        entry = _private(path).read_bytes()
         if entry[:32] == _checksum(name, entry[32:]):
             with contextlib.suppress(OSError):
                 path.touch()  # the entries that go first are those unused for longest
@@ -55,20 +55,27 @@ def _checksum(name: str, data: bytes) -> bytes:
 
 
 def _private_folder(folder: Path) -> Path:
-    """Make a folder, and refuse one in which somebody else could plant code."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    status = folder.stat()
+    return _private(folder)
+
+
+def _private(path: Path) -> Path:
+    """Refuse a file or a folder in which somebody else could plant code."""
+    status = path.stat()
     if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        raise PermissionError(f"others can write to {folder}")
-    return folder
+        raise PermissionError(f"others can write to {path}")
+    return path
 
 
 def _write(path: Path, entry: bytes) -> None:
     """Write by renaming, so that no reader sees a part. `_trim` collects what a crash leaves."""
     handle, draft = tempfile.mkstemp(dir=path.parent)
-    with open(handle, "wb") as file:
-        file.write(entry)
-    os.replace(draft, path)
+    try:
+        with open(handle, "wb") as file:
+            file.write(entry)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)  # on a full disk, a part must not take the last room
 
 
 def _trim(shelf: Path) -> None:

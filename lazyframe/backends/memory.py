@@ -61,7 +61,11 @@ class _Pool:
             return np.ndarray(shape, dtype, block, block.start)
 
     def _grow(self, blocks: deque[_Block], nbytes: int) -> _Block:
-        block = _Block(nbytes + ALIGNMENT, UINT8)
+        try:
+            block = _Block(nbytes + ALIGNMENT, UINT8)
+        except MemoryError:  # the blocks that are not in use may be what is lacking
+            self.blocks, self.nbytes = {nbytes: blocks}, nbytes * len(blocks)
+            block = _Block(nbytes + ALIGNMENT, UINT8)
         block.start = -block.ctypes.data % ALIGNMENT
         blocks.append(block)
         self.nbytes += nbytes

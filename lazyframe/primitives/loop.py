@@ -50,7 +50,9 @@ class Loop(Primitive):
         return tuple(Pick(i, x.type)(bundle) for i, x in enumerate(self.body.outputs))
 
     def is_native(self, node: Node) -> bool:
-        return all(x.op.is_native(x) for x in self.body.nodes if isinstance(x.op, Primitive))
+        # A pick would ask its loop again, at a cost that is exponential in the nesting.
+        steps = (x for x in self.body.nodes if type(x.op) is not Pick)
+        return all(x.op.is_native(x) for x in steps if isinstance(x.op, Primitive))
 
     def run(self, body: Runner, arrays: Sequence[Array]) -> Sequence[Array]:
         """Run the loop in Python, given an executable of its body."""

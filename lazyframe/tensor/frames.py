@@ -40,6 +40,9 @@ class Frame:
         runtime.note_array(snapshot.nbytes)
         return constant(snapshot, dtype)
 
+    def borrow(self, array: Array, base: Tensor) -> None:
+        """Note that a user's NumPy array is about to be written through `base`, or refuse that."""
+
     def random_state(self, state: Tensor) -> Tensor:
         """Return the tensor that draws advance here, for a generator that has `state`."""
         return state

@@ -20,7 +20,7 @@ from lazyframe.primitives.sources import literal
 from lazyframe.shapes import contiguous
 from lazyframe.tensor import sharing
 from lazyframe.tensor.frames import RuntimeNumber, current
-from lazyframe.tensor.storage import read, view_of, wrap, write
+from lazyframe.tensor.storage import located, read, view_of, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
 # A tensor, another library's array, a number, or nested sequences of those.
@@ -216,7 +216,9 @@ def deliver(result: Node, out: Any, casting: Any = "same_kind") -> Tensor:
 def writable(x: Any) -> Tensor:
     """Return a tensor through which an argument can be changed in place."""
     if isinstance(x, np.ndarray):
-        return sharing.shared_tensor(ordinary(x))
+        tensor = sharing.shared_tensor(ordinary(x))
+        current.get().borrow(x, located(tensor).base)
+        return tensor
     if not isinstance(x, Tensor):
         raise TypeError(f"only an array can be written to, and not a {type(x).__name__}")
     return x

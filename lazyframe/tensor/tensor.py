@@ -174,6 +174,12 @@ class Tensor:
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(f.exchange.peek(self).item()) if ndigits is None else f.round(self, ndigits)
 
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def is_integer(self) -> bool:
+        return float(f.exchange.peek(self)).is_integer()
+
     def __hash__(self) -> int:
         if self._view or self.shape:
             raise TypeError("only a scalar can be hashed, and this tensor is an array")

@@ -43,6 +43,10 @@ class _Explained(Exception):
     """Ends a call that was made only to be explained, before it has changed anything."""
 
 
+class _Uncompiled(Exception):
+    """Ends the trace of a function that writes tensors into a NumPy array of its own."""
+
+
 class Cache:
     """The entries of one function, from the last used to the least."""
 
@@ -76,12 +80,17 @@ class Cache:
                 return result
             self.misses += 1
             self._learn({ARGS: args, KWARGS: kwargs})
-            plain = functools.partial(_plain, self.fn)  # a method would tie the cache in a cycle
+            # A method would tie the cache in a cycle.
+            run = plain = functools.partial(_plain, self.fn)
             # In a context of its own, the trace's frame ends even if Ctrl-C strikes as it is left.
-            entry, known = copy_context().run(self._trace, args, kwargs, self._build, plain)
-            if not entry.is_spent:
-                self._put_first(entry)
-        return entry.run(args, kwargs, known)
+            with contextlib.suppress(_Uncompiled):
+                entry, known = copy_context().run(self._trace, args, kwargs, self._build, plain)
+                if not entry.is_spent:
+                    self._put_first(entry)
+                run = functools.partial(entry.run, known=known)
+            if run is plain:
+                self.latest = plain
+        return run(args, kwargs)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         """Return a text of a call's kernels, what each fused, its time and the memory plan.
@@ -161,6 +170,8 @@ class Cache:
             try:
                 trace.run(self.fn, is_call=build == self._build)
             except Exception:
+                if trace.needs_values and build == self._build:
+                    raise _Uncompiled from None
                 if not trace.has_variables:
                     raise
             else:

@@ -11,6 +11,7 @@ from lazyframe import runtime
 from lazyframe.backends import Executable, memory
 from lazyframe.devices import CPU, Cuda, in_use, mixed
 from lazyframe.dtypes import BFLOAT16, Array, array_of
+from lazyframe.errors import TraceError
 from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
 from lazyframe.tensor.storage import claimed_device, located, read, write
@@ -23,6 +24,8 @@ from lazyframe.tracing.script import Script, listed
 from lazyframe.tracing.sources import Source
 from lazyframe.tracing.tensors import Tensors
 from lazyframe.tracing.trace import Trace, bases_overlap
+
+MOST_NODES = 1_000_000  # which take minutes and gigabytes to compile
 
 Build: TypeAlias = Callable[[Graph, str], Executable]
 Plain: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -85,6 +88,11 @@ class _Call:
 
         require_alive(self.outputs, trace.scope)
         graph = self._graph()
+        if len(graph.nodes) > MOST_NODES:
+            raise TraceError(
+                f"the function records {len(graph.nodes):,} operations, of at most {MOST_NODES:,}",
+                remedy="Write its long loop with lf.fori_loop or lf.scan, or compile one step.",
+            )
         device = self._device(graph)
         homes = [x.device or (None if device is CPU else device) for x in results.nodes]
         executable = build(graph, device)

@@ -9,6 +9,7 @@ from typing import Self
 
 from lazyframe import runtime
 from lazyframe.dtypes import INT32, Array, DType
+from lazyframe.errors import TraceError
 from lazyframe.graph import ArrayType, Node, Scope, parameter
 from lazyframe.primitives.effects import Check
 from lazyframe.primitives.elementwise import equal, multiply, where
@@ -70,6 +71,9 @@ class Transform(Frame):
     def take(self, array: Array, dtype: DType) -> Node:
         return self.parent.take(array, dtype)
 
+    def borrow(self, array: Array, base: Tensor) -> None:
+        self.parent.borrow(array, base)
+
     def random_state(self, state: Tensor) -> Tensor:
         return state if self.owns(state) else self.parent.random_state(state)
 
@@ -129,6 +133,12 @@ class Recording(Transform):
         if passed := self.passed():
             node = written_if(passed, node, outer.content)
         outer.content = node
+
+    def borrow(self, array: Array, base: Tensor) -> None:
+        raise TraceError(  # NumPy would go on to read the old values
+            f"a NumPy array cannot be written with a tensor while {self.scope.name} traces",
+            remedy="Make the array with lazyframe, or write `a = a + t` for `a += t`.",
+        )
 
     def check(self, ok: Node, error: BaseException) -> None:
         if not any(scope.is_abstract for scope in ok.scopes):

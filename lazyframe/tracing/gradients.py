@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from lazyframe import transforms, tree
-from lazyframe.dtypes import FLOATING, INEXACT
+from lazyframe.dtypes import FLOATING, INEXACT, Array
 from lazyframe.errors import TraceError
 from lazyframe.graph import Graph, Node
 from lazyframe.primitives.sources import Identity, StopGradient, literal
@@ -30,6 +30,7 @@ class Differentiation(Transform):
     def __init__(self, name: str) -> None:
         super().__init__(name, is_abstract=False)
         self.is_finished = False  # whether the function has returned, and only rules still run
+        self._borrowed: Tensor | None = None
 
     def variable(self, leaf: Any) -> Node:
         """Return a new variable with the value of a leaf."""
@@ -51,7 +52,16 @@ class Differentiation(Transform):
             result.settle(node.value)
         return result
 
+    def borrow(self, array: Array, base: Tensor) -> None:
+        self._borrowed = base
+        super().borrow(array, base)
+
     def write_outer(self, base: Tensor, node: Node) -> None:
+        if base is self._borrowed and self.scope in node.scopes and node.dtype in INEXACT:
+            raise TraceError(
+                f"the gradient of this {node.type} would be lost in a NumPy array",
+                remedy="Make the array with lazyframe, or write lf.stop_gradient of the value.",
+            )
         self.parent.write(base, self.detached(node))
 
     def exported(self, results: Any) -> Callable[[], Any]:

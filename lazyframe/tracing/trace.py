@@ -74,6 +74,7 @@ class Trace(Recording):
         self.stores: dict[Place, Any] = {}
         self.survivors: list[Tensor] = []
         self.error: Exception | None = None  # that ended the function, after its earlier writes
+        self.needs_values = False  # whether only the plain function can do what this one does
         self.is_spent = False
         self.kept: set[int] = set()
         self._failure: BaseException | None = None
@@ -107,6 +108,8 @@ class Trace(Recording):
                         raise
                     else:
                         self.error = error
+            if self.needs_values:  # and the function has caught the error
+                raise TraceError("a NumPy array was written with a tensor")
             self.watch.generators.require_unused()
             self._require_separate_slides()
             self._note_changes()
@@ -143,6 +146,12 @@ class Trace(Recording):
             versions.append(Taken(array, memory.copy(array, dtype), variable, places))
         versions[-1].sites.add(site)
         return versions[-1].parameter
+
+    def borrow(self, array: Array, base: Tensor) -> None:
+        """Guards tell if a captured array is also read. One that was made here has no guards."""
+        if not any(np.may_share_memory(place.value, array) for place in self.watch.arrays):
+            self.needs_values = True
+            super().borrow(array, base)
 
     def _require_separate_slides(self) -> None:
         """A slide is a copy, which is wrong if something else writes or reads the same base."""
