@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test fuzz lint bench test-cuda bench-cuda
+.PHONY: demo test fuzz lint reference bench test-cuda bench-cuda
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/train_digits.py
@@ -23,6 +23,9 @@ lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
+
+reference: .venv-lint/installed
+	.venv-lint/bin/python tools/build_reference.py
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)

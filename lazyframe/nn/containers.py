@@ -120,12 +120,15 @@ class ModuleDict(_Container):
             self[key] = module
 
     def keys(self) -> Iterable[str]:
+        """Return the names."""
         return self._items().keys()
 
     def values(self) -> Iterable[Any]:
+        """Return the items."""
         return self._items().values()
 
     def items(self) -> Iterable[tuple[str, Any]]:
+        """Return each name with its item."""
         return self._items().items()
 
     def __iter__(self) -> Iterator[str]:
