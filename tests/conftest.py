@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["gpu.plugin"]
+
 # Before lazyframe reads it: the tests neither use nor fill the user's cache.
 _cache = tempfile.TemporaryDirectory()
 os.environ["LAZYFRAME_CACHE_DIR"] = _cache.name

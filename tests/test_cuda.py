@@ -50,6 +50,7 @@ class TestDevices:
             *(lf.tril(x), x + X, x[x > 3], x[[0, 2]], lf.nonzero(x)[0], *lf.unique_all(x)),
             *(lf.grad(lf.sum)(x), lf.jvp(lf.floor, [x], [x])[1], lf.stack([x, x]), copy.copy(x)),
             *(pickle.loads(pickle.dumps(x)), lf.vmap(lf.sum)(x), lf.compile(lf.zeros_like)(x)),
+            lf.jacobian(lf.negative)(x),
         ]
         assert [y.device for y in made] == ["cuda"] * len(made)
         x[...] = 1

@@ -138,7 +138,7 @@ def _jacobian(
         rows: list[Any] = []
         for y, row in zip(run.outputs, blocks, strict=True):
             shaped = map(reshape, row, (y.shape + x.shape for x in run.variables))
-            rows.append(run.arguments.unflatten(run.tensors(list(shaped))))
+            rows.append(run.arguments.unflatten(run.tensors([*map(beside, shaped, run.variables)])))
         result = run.results.unflatten(row[0] if isinstance(argnums, int) else row for row in rows)
         return (result, run.aux()) if has_aux else result
 

@@ -44,12 +44,12 @@ def _prepared(graph: Graph) -> tuple[Graph, list[Any]]:
 
 
 def _compile(graph: Graph, gpu: Gpu) -> Executable:
-    def compile_part(part: Part) -> Any:
+    def compile_part(part: Part) -> Executable:
         return native.Executable(part.graph, gpu) if part.is_native else _host(part.graph, gpu)
 
     parts = partition(graph)
     if len(parts) == 1:
-        return compile_part(parts[0])  # type: ignore[no-any-return]
+        return compile_part(parts[0])
     return in_turn(parts, compile_part, graph.inputs, {})
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lazyframe.backends.cuda.schedule import THREADS
 from lazyframe.backends.kernels import require_types
 from lazyframe.dtypes import BFLOAT16, COMPLEX64, COMPLEX128, FLOAT16
 from lazyframe.graph import ArrayType
 from lazyframe.transforms.operations import Kernel
 
-THREADS = 256
 _SCALARS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64}
 _C_TYPES = {
     "bool": "bool", "float32": "float", "float64": "double",

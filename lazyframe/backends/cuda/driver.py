@@ -82,7 +82,9 @@ class DeviceArray:
 
     def exported(self, layout: Layout | None, **options: Any) -> Any:
         """Return a DLPack capsule. The consumer's stream waits for the current one."""
-        with self.gpu:
+        with self.gpu as gpu:
+            if options["stream"] == -1:  # it waits for none, and cannot know of ours
+                gpu.wait()
             return self.as_cupy(layout).__dlpack__(**options)
 
 

@@ -22,7 +22,7 @@ from lazyframe.graph import Graph
 from lazyframe.kernel.loops import Place, Program
 
 LARGEST_KEPT = 4096  # bytes of an input from the host, which is copied again only if it changes
-MOST_TABLES = 4  # A loop that holds its last results takes turns with a few sets of addresses.
+MOST_TABLES = 4  # a loop that holds its last results takes turns with a few sets of addresses
 MOST_GRAPHS = 128
 
 Addresses: TypeAlias = tuple[int, ...]  # of the slots of a call
@@ -58,7 +58,7 @@ class Executable:
             module = gpu.module(launches.module.source) if launches.table else None
             self._runs = _linked(items, gpu, module)
 
-    def __call__(self, *inputs: Any) -> list[DeviceArray]:
+    def __call__(self, *inputs: Any) -> list[Any]:
         with self._gpu as gpu:
             arrays = [
                 x if type(x) is DeviceArray and x.gpu is gpu else self._uploaded(number, x)
