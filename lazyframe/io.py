@@ -147,8 +147,9 @@ def _encoded(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         return ["ordered", pairs(fields)]
     if hasattr(value, "__tree_flatten__"):
         return _encoded(lf.tree.leaves(value), path, arrays)
+    kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
     raise TypeError(
-        f"cannot save the {type(value).__name__} at {path or 'the top'!r}: "
+        f"cannot save the {kind} at {path or 'the top'!r}: "
         "a file holds arrays of numbers, plain values and containers of those"
     )
 

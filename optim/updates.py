@@ -52,7 +52,10 @@ def check_match(
     params: Sequence[lf.Tensor], others: Sequence[lf.Tensor], name: str, *, are_wide: bool = False
 ) -> None:
     if len(others) != len(params):
-        raise ValueError(f"there are {len(params)} params, but {len(others)} {name}")
+        raise ValueError(
+            f"there are {len(params)} params, but {len(others)} {name}: give one for each, "
+            "and make a new optimizer if the model has gained, lost or frozen a parameter"
+        )
     for number, (param, other) in enumerate(zip(params, others, strict=True)):
         dtype = wide(param) if are_wide else param.dtype
         if (param.shape, dtype) != (other.shape, other.dtype):

@@ -36,6 +36,26 @@ def test_a_loss_that_ignores_the_model_it_is_given_warns(mode):
         mode(lf.grad(lambda _: lf.sum(model(lf.ones(2)))))(model)
 
 
+class Smoothed(nn.Module):
+    def __init__(self):
+        self.gain = lf.ones(())
+        self.register_buffer("level", lf.zeros(()))
+
+    def forward(self, x):
+        self.level = (self.level + x) / 2
+        return self.gain * x
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_buffer_that_is_assigned_anew_is_kept_or_warns(mode):
+    model = Smoothed()
+    run = mode(lambda: model(4.0))
+    run(), run()
+    assert model.level == 3
+    with pytest.warns(UserWarning, match=r"self.level\[...\] = "):
+        mode(lf.grad(lambda model: model(4.0)))(model)
+
+
 def test_a_column_against_a_row_of_targets_warns():
     with pytest.warns(UserWarning, match=r"broadcast to \(3, 3\)"):
         nn.MSELoss()(lf.ones((3, 1)), lf.ones(3))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Module:
     _buffer_names: frozenset[str] = frozenset()
     _unsaved_names: frozenset[str] = frozenset()
     _frozen_paths: frozenset[str] = frozenset()
+    _shares_buffers = False  # with the module that it is a copy of
     # The paths at which `tree.map` has put leaves that would not pass for parameters.
     _other_leaves: frozenset[str] = frozenset()
 
@@ -40,7 +42,18 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        if not self._shares_buffers:
+            return self.forward(*args, **kwargs)
+        shared = {name: vars(self).get(name) for name in self._buffer_names}
+        result = self.forward(*args, **kwargs)
+        for name, old in shared.items():
+            if old is not None and vars(self).get(name) is not old:
+                warnings.warn(
+                    f"the new {type(self).__name__}.{name} stays in a transform's copy of the "
+                    f"module: to change the original's buffer, write self.{name}[...] = value",
+                    stacklevel=2,
+                )
+        return result
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Set an attribute that is not trained. If persistent, it is saved with the parameters."""
@@ -356,6 +369,8 @@ def _copied(value: Any, path: str, change: Callable[[str, Any], Any], memo: dict
         if id(value) not in memo:
             memo[id(value)] = copy = object.__new__(type(value))
             vars(copy).update(_copied(vars(value), path, change, memo))
+            if value._buffer_names:
+                copy._shares_buffers = True
         return memo[id(value)]
     if not isinstance(value, list | tuple | dict):
         return value
