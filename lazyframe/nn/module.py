@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import lazyframe as lf
+from lazyframe.nn.paths import changed, inside, join
 
 _replaced: weakref.WeakValueDictionary[int, lf.Tensor] = weakref.WeakValueDictionary()  # by id
 
@@ -72,8 +73,7 @@ class Module:
 
     def named_children(self) -> list[tuple[str, Module]]:
         """Return the modules directly inside this one, each with its path."""
-        members = _inside(vars(self), "", frozenset())
-        return [(path, x) for path, x in members if isinstance(x, Module)]
+        return [(path, x) for path, x in inside(vars(self), "") if isinstance(x, Module)]
 
     def children(self) -> list[Module]:
         """Return the modules directly inside this one."""
@@ -89,7 +89,7 @@ class Module:
             found.append((path, module))
             for name, child in module.named_children():
                 if id(child) not in seen:
-                    visit(_join(path, name), child)
+                    visit(join(path, name), child)
             if not remove_duplicate:  # only a module inside itself is then left out
                 seen.remove(id(module))
 
@@ -249,12 +249,12 @@ class Module:
             f"{name}={value!r}"
             for name, value in vars(self).items()
             if not name.startswith("_") and name != "training"
-            if all(isinstance(x, int | float | str) for _, x in _inside(value, name, frozenset()))
+            if all(isinstance(x, int | float | str) for _, x in inside(value, name))
         )
 
     def __repr__(self) -> str:
-        inside = [f"({path}): {x!r}" for path, x in self.named_children()]
-        body = "".join(f"\n{text}".replace("\n", "\n  ") for text in inside)
+        parts = [f"({path}): {x!r}" for path, x in self.named_children()]
+        body = "".join(f"\n{text}".replace("\n", "\n  ") for text in parts)
         return f"{type(self).__name__}({self.extra_repr()}{body}{body[:1]})"
 
     def __tree_flatten__(self) -> tuple[list[Any], _Skeleton]:
@@ -281,8 +281,8 @@ class Module:
         """Yield all that is inside, in PyTorch's order: a module's buffers follow the rest."""
         for prefix, module in self.named_modules(remove_duplicate=remove_duplicate):
             for name in sorted(vars(module), key=module._buffer_names.__contains__):
-                start = _join(prefix, name)
-                for path, value in _inside(vars(module)[name], start, self._other_leaves):
+                start = join(prefix, name)
+                for path, value in inside(vars(module)[name], start, self._other_leaves):
                     yield _Entry(path, module, name, name + path.removeprefix(start), value)
 
     def _tensors(self, remove_duplicate: bool = True) -> Iterator[_Entry]:
@@ -345,38 +345,17 @@ def _is_trainable(value: Any) -> bool:
     return isinstance(value, lf.Tensor) and value.dtype.kind not in "biu"
 
 
-def _join(prefix: str, key: object) -> str:
-    return f"{prefix}.{key}" if prefix else str(key)
-
-
-def _items(value: Any) -> Iterable[tuple[Any, Any]]:
-    return value.items() if isinstance(value, dict) else enumerate(value)
-
-
-def _inside(value: Any, path: str, leaves: frozenset[str]) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list | tuple | dict) and path not in leaves:
-        for key, item in _items(value):
-            yield from _inside(item, _join(path, key), leaves)
-    else:
-        yield path, value
-
-
 def _copied(value: Any, path: str, change: Callable[[str, Any], Any], memo: dict[int, Any]) -> Any:
     """Copy the modules in a value, and the containers on the way to them or to a changed leaf."""
-    if (changed := change(path, value)) is not value:
-        return changed
-    if isinstance(value, Module):
-        if id(value) not in memo:
-            memo[id(value)] = copy = object.__new__(type(value))
-            vars(copy).update(_copied(vars(value), path, change, memo))
-            if value._buffer_names:
+
+    def visit(path: str, x: Any) -> Any:
+        if (new := change(path, x)) is not x or not isinstance(x, Module):
+            return new
+        if id(x) not in memo:
+            memo[id(x)] = copy = object.__new__(type(x))
+            vars(copy).update(changed(vars(x), path, visit))
+            if x._buffer_names:
                 copy._shares_buffers = True
-        return memo[id(value)]
-    if not isinstance(value, list | tuple | dict):
-        return value
-    items = {key: _copied(item, _join(path, key), change, memo) for key, item in _items(value)}
-    if all(item is value[key] for key, item in items.items()):
-        return value
-    if isinstance(value, dict):
-        return value | items
-    return getattr(value, "_make", type(value))(items.values())
+        return memo[id(x)]
+
+    return changed(value, path, visit)
