@@ -124,15 +124,13 @@ def test_scatters_with_repeated_indices(dtype, size):
     agrees(fn, whole(size, 3, dtype=dtype), RNG.integers(0, 9, 70), whole(70, 3, dtype=dtype))
 
 
-def test_a_scatter_beside_totals_of_its_values():
+@pytest.mark.parametrize("fold", ["sum", "cumsum"])
+def test_a_scatter_in_one_loop_with_a_fold_of_its_values(fold):
     def fn(xp, x, at, values):
-        xp.add.at(x, at, values * 3)
-        return x, (values * 3).sum(), xp.cumsum(values)
+        xp.add.at(x := x.copy(), at, values)
+        return x, getattr(xp, fold)(values)
 
-    x, at, values = whole(50, dtype="i8"), RNG.integers(0, 50, 30_000), whole(30_000, dtype="i8")
-    found = on_gpu(lambda *xs: fn(lf, *xs))(x.copy(), at, values)
-    for got, want in zip(found, fn(np, x, at, values), strict=True):
-        assert_array_equal(got, want)
+    agrees(fn, whole(50, dtype="i8"), RNG.integers(0, 50, 30_000), whole(30_000, dtype="i8"))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
