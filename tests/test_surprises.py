@@ -1,6 +1,8 @@
 """Ordinary Python and NumPy that a lazy or a compiling library could get wrong in silence."""
 
+import collections
 import gc
+import itertools
 import math
 import traceback
 import types
@@ -246,3 +248,48 @@ class TestWritingTensorsIntoNumPyArrays:
 def test_a_scalar_has_the_methods_of_a_float():
     x = lf.asarray([-2.5, 3.0])
     assert (math.trunc(x[0]), x[0].is_integer(), x[1].is_integer()) == (-2, False, True)
+
+
+class Stateful:
+    """Methods that keep their state in ways which are easy to miss."""
+
+    def __init__(self):
+        self.recent = collections.deque([lf.zeros(1)] * 2, maxlen=2)
+        self.steps, self.cache = itertools.count(), None
+
+    def delayed(self, x, k):
+        self.recent.append(x * k)
+        return self.recent[0] + 0
+
+    def counted(self, x, k):
+        return sum(x * n for n in itertools.islice(self.steps, 2))
+
+    def named(self, x, k):
+        setattr(self, "cac" + "he", x * k)
+        return x
+
+    def forgetful(self, x, k):
+        del self.cache
+        return x
+
+    def typed(self, x, k):
+        return x * (type(k) is int)
+
+    def careful(self, x, k):
+        try:
+            return x.astype(lf.uint8) + 60 * k
+        except OverflowError:
+            return x
+
+
+@pytest.mark.parametrize("name", ["delayed", "counted", "named", "forgetful", "typed", "careful"])
+def test_a_method_does_compiled_what_it_does_plain(name):
+    def history(wrap):
+        owner, seen = Stateful(), []
+        method = wrap(getattr(owner, name))
+        for k in (1, 2, 3, 5, 2):
+            seen.append((method(lf.ones(1), k).tolist(), str(vars(owner).get("cache", "gone"))))
+            owner.cache = None
+        return seen
+
+    assert history(lf.compile) == history(lambda fn: fn)

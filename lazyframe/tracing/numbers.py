@@ -115,7 +115,11 @@ class Number(RuntimeNumber):
         return self.kind
 
     def node(self, dtype: DType) -> Node:
-        fixed = literal(self.value, dtype)  # which also checks that it fits
+        try:
+            fixed = literal(self.value, dtype)
+        except (ArithmeticError, ValueError):  # the caller may catch it, and go another way
+            pinned(self)
+            raise
         if self.is_pinned or not self.ledger.is_open:
             return fixed
         inputs, key = self.ledger.inputs, (id(self), dtype)

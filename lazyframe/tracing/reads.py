@@ -44,7 +44,7 @@ _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _PADDING = {"CACHE", "EXTENDED_ARG", "KW_NAMES", "NOP", "NOT_TAKEN", "PUSH_NULL", "RESUME"}
 _WRITERS = {"add", "append", "appendleft", "extend"}
-_REFLECTORS = {"__dict__", "asdict", "astuple", "attrgetter", "vars"}
+_REFLECTORS = {"__dict__", "asdict", "astuple", "attrgetter", "delattr", "setattr", "vars"}
 _METADATA = {"dtype", "ndim", "shape", "size"}
 
 
@@ -63,6 +63,7 @@ class Reads:
         self.codes: list[CodeType] = []
         self.sites: dict[int, Hashable] = {}  # of the first code alone, by their offsets
         self.probes: set[str] = set()  # attributes whose absence counts
+        self.asks_type = False  # whether it may test `type(x) is float`
         self.is_reflective = False  # whether it reads attributes that it does not name
 
 
@@ -91,12 +92,15 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         if name in ("getattr", "hasattr"):
             _note_probe(reads, steps, at)
         reads.is_reflective |= name in _REFLECTORS
+        if name == "type":
+            near = {step.argval for step in steps[at : at + 9] if step.opname == kind}
+            reads.asks_type |= not near.isdisjoint(("int", "float"))
         if name == "globals":
             for text in (step.argval for step in steps if step.opname == "LOAD_CONST"):
                 reads.globals[str(text)].add(WHOLE)
     elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
         reads.cells[name].add(_use(reads, steps, at, file))
-    elif kind in _ATTRIBUTES:
+    elif kind in _ATTRIBUTES or kind == "DELETE_ATTR":
         reads.attributes[name].add(_use(reads, steps, at, file))
         reads.is_reflective |= name in _REFLECTORS
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):

@@ -59,6 +59,7 @@ class Survey:
         self._holders: list[tuple[Place, dict[str, Any]]] = []
         self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
         self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
+        self._growing: set[int] = set()
         self._probes: set[str] = set()
         self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
         self._assignments = Assignments()
@@ -143,6 +144,10 @@ class Survey:
         self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
     ) -> None:
         value = access.get(parent.value, key)
+        if type(value) in CONTAINERS and Use(need=Need.WRITE) in uses:
+            self._growing.add(id(value))
+            if (first := self._first.get(id(value))) and any(x.keys for x in first.uses):
+                self._want(first, [WHOLE])
         if matter := [use for use in uses if _matters(value, use)]:
             place = self._child(parent, access, key)
             place.name = name or place.name
@@ -227,6 +232,8 @@ class Survey:
 
     def _read_items(self, place: Place, use: Use) -> None:
         container = place.value
+        if id(container) in self._growing and use.keys:  # what is appended moves the other items
+            use = WHOLE
         is_sequence = isinstance(container, SEQUENCES)
         access = access_to(container)
         key = use.keys[0] if use.keys else None

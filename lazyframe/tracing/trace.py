@@ -111,6 +111,8 @@ class Trace(Recording):
             if self.needs_values:  # and the function has caught the error
                 raise TraceError("a NumPy array was written with a tensor")
             self.watch.generators.require_unused()
+            if self.watch.asks_type and Number in map(type, stand_ins.leaves.values()):
+                raise TooGeneral
             self._require_separate_slides()
             self._note_changes()
         finally:

@@ -39,6 +39,7 @@ class Watch(Survey):
 
     def __init__(self, fn: Any, *, copies_arrays: bool = True) -> None:
         super().__init__(copies_arrays=copies_arrays)
+        self.asks_type = False  # whether the code could tell a number from its stand-in
         self._fn = fn
         self._roots: Mapping[Source, Any] = {}
         self._ran: list[tuple[types.CodeType, dict[str, Any]]] = []
@@ -86,9 +87,10 @@ class Watch(Survey):
 
     def is_repeatable(self) -> bool:
         """Whether the code used no thread, advanced no iterator and wrote no NumPy array."""
-        kinds = {type(place.value) for place in self.places.values() if place.uses}
-        is_advanced = self._calls_next and any(
-            issubclass(kind, Iterator) and not issubclass(kind, io.IOBase) for kind in kinds
+        used = (x for x in self.places.values() if x.uses and (x.name or self._calls_next))
+        is_advanced = any(
+            issubclass(kind, Iterator) and not issubclass(kind, io.IOBase)
+            for kind in {type(place.value) for place in used}
         )
         is_kept = all(same_content(place.value, place.content) for place in self.arrays)
         return is_kept and not (is_advanced or self._has_delegated)
@@ -157,6 +159,7 @@ class Watch(Survey):
         if origin is Origin.USER:
             if "random" in reads.attributes:
                 self.generators.note_numpy()
+            self.asks_type |= reads.asks_type
             self._probes |= reads.probes
             self._is_reflective |= reads.is_reflective
             self.generators.note_names({*reads.globals, *reads.attributes})
