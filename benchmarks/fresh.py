@@ -6,87 +6,82 @@ from workload import workload
 F32 = np.float32
 
 
-@workload(lambda d: (d.between(1, 2, 411, 613), *d.double(2, 411, 613, scale=0.1)))
-def shallow_water(xp, depth, east, north):
-    def slope(field, axis):
-        return (xp.roll(field, -1, axis=axis) - xp.roll(field, 1, axis=axis)) / 2
+@workload(lambda d: (d.between(0, 1, 503, 757, dtype=F32), d.between(0, 0.3, 503, 757, dtype=F32)))
+def reaction_diffusion(xp, u, v):
+    def laplacian(x):
+        return sum(xp.roll(x, shift, axis=axis) for shift in (1, -1) for axis in (0, 1)) - 4 * x
 
-    change = slope(depth * east, 1) + slope(depth * north, 0)
-    return depth - 0.01 * change, east - 0.098 * slope(depth, 1), north - 0.098 * slope(depth, 0)
-
-
-@workload(lambda d: (d.double(30_011, 23, scale=0.01), d.between(0, 1, 23, 37)))
-def portfolio_ratios(xp, returns, weights):
-    daily = returns @ weights
-    downside = xp.sqrt(xp.mean(xp.where(daily < 0, daily, 0.0) ** 2, axis=0))
-    return xp.mean(daily, axis=0) / downside, xp.min(daily, axis=0)
+    for _ in range(3):
+        made = u * v * v
+        u = u + 0.16 * laplacian(u) - made + 0.035 * (1 - u)
+        v = v + 0.08 * laplacian(v) + made - 0.1 * v
+    return u, v
 
 
-@workload(lambda d: (d.single(9, 301, 97), d.single(97)), "gradient")
-def gated_rms_norm_grad(xp, x, gain):
-    normal = x / xp.sqrt(xp.mean(x * x, axis=-1, keepdims=True) + 1e-6) * gain
-    return xp.sum(normal / (1 + xp.exp(-x)))
+@workload(lambda d: (d.double(29, scale=0.1), d.double(70_003, 29)), "gradient")
+def survival_likelihood(xp, weights, patients):
+    risks = patients @ weights
+    return xp.mean(xp.log(xp.cumulative_sum(xp.exp(risks))) - risks)
 
 
-@workload(
-    lambda d: (d.single(9001, 3), d.integers(9001, 70_001, 2), d.between(1, 2, 70_001, dtype=F32)),
-    "gradient",
-)
-def spring_mesh_forces(xp, points, edges, rest):
-    spans = points[edges[:, 0]] - points[edges[:, 1]]
-    return xp.sum((xp.sqrt(xp.sum(spans**2, axis=1) + 1e-3) - rest) ** 2)
+@workload(lambda d: (d.single(1103, 2), d.between(0, 1e-6, 1103, 1103, dtype=F32)), "gradient")
+def neighbour_embedding(xp, points, affinities):
+    nearness = 1 / (1 + xp.sum((points[:, None] - points[None]) ** 2, axis=-1))
+    return -xp.sum(affinities * xp.log(nearness / xp.sum(nearness)))
 
 
-@workload(lambda d: [d.between(0, 1, 3, 719, 1283, dtype=F32)])
-def tone_mapping(xp, image):
-    light = 0.2126 * image[0] + 0.7152 * image[1] + 0.0722 * image[2]
-    key = xp.exp(xp.mean(xp.log(light + 1e-4)))
-    return (image / (key + light)) ** (1 / 2.2)
+@workload(lambda d: (d.between(0, 1, 907, 611), d.between(0, 1, 907, 17), d.between(0, 1, 17, 611)))
+def nonnegative_factors(xp, data, left, right):
+    right = right * (left.mT @ data) / (left.mT @ left @ right + 1e-9)
+    return left * (data @ right.mT) / (left @ (right @ right.mT) + 1e-9), right
 
 
-@workload(lambda d: (d.between(0, 6.28, 250_007), d.between(0, 0.8, 250_007)))
-def kepler_orbits(xp, mean_anomaly, eccentricity):
-    angle = mean_anomaly
-    for _ in range(4):
-        miss = angle - eccentricity * xp.sin(angle) - mean_anomaly
-        angle = angle - miss / (1 - eccentricity * xp.cos(angle))
-    return xp.atan2(xp.sqrt(1 - eccentricity**2) * xp.sin(angle), xp.cos(angle) - eccentricity)
+@workload(lambda d: (d.single(30_011, 3), d.integers(30_011, 59_999, 3)))
+def mesh_volume(xp, vertices, faces):
+    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
+    normals = xp.linalg.cross(b - a, c - a)
+    return xp.sum(xp.abs(xp.sum(a * normals, axis=1))) / 6, xp.sqrt(xp.sum(normals**2, axis=1))
 
 
-@workload(lambda d: d.single(2, 383, 101), "gradient")
-def contrastive_grad(xp, a, b):
-    a, b = (x / xp.sqrt(xp.sum(x * x, axis=1, keepdims=True)) for x in (a, b))
-    scores = xp.exp(10 * a @ b.mT)
-    spread = xp.log(xp.sum(scores, axis=0)) + xp.log(xp.sum(scores, axis=1))
-    return xp.mean(spread - 20 * xp.sum(a * b, axis=1))
+@workload(lambda d: (d.between(0, 2, 3001, 97, dtype=F32), d.between(0, 1, 3001, 97, 3, dtype=F32)))
+def volume_rendering(xp, density, colours):
+    thickness = density * 0.05
+    seen = xp.exp(thickness - xp.cumulative_sum(thickness, axis=1)) * (1 - xp.exp(-thickness))
+    return xp.sum(seen[..., None] * colours, axis=1)
 
 
-@workload(lambda d: [d.integers(3, 1999, 2503, dtype=np.int8)])
-def allele_statistics(xp, genotypes):
-    frequency = xp.mean(xp.astype(genotypes, xp.float64), axis=0) / 2
-    mixed = xp.mean(xp.astype(genotypes == 1, xp.float64), axis=0)
-    return 1 - mixed / (2 * frequency * (1 - frequency))
+@workload(lambda d: (d.between(230, 310, 37, 91, 181), d.between(2e4, 1e5, 37, 1, 1)))
+def saturation_profiles(xp, temperature, pressure):
+    vapour = 611.2 * xp.exp(17.67 * (temperature - 273.15) / (temperature - 29.65))
+    potential = temperature * (1e5 / pressure) ** 0.286
+    stable = potential[1:] > potential[:-1]
+    return xp.sum(0.622 * vapour / pressure, axis=0), xp.mean(xp.astype(stable, xp.float64), axis=2)
 
 
-@workload(lambda d: [d.between(0, 0.02, 6007, 121)])
-def life_annuities(xp, mortality):
-    alive = xp.cumulative_prod(1 - mortality, axis=1)
-    return xp.sum(alive * 0.97 ** xp.arange(121, dtype=xp.float64), axis=1)
+@workload(lambda d: (d.single(1024, 1536), d.between(1, 9, 8, 1, 8, dtype=F32), d.single(8, 8)))
+def block_transform_coding(xp, image, steps, basis):
+    blocks = xp.permute_dims(xp.reshape(image, (128, 8, 192, 8)), (0, 2, 1, 3))
+    shrunk = xp.tanh(basis @ blocks @ basis.mT / steps[:, 0]) * steps[:, 0]
+    return xp.reshape(xp.permute_dims(basis.mT @ shrunk @ basis, (0, 2, 1, 3)), (1024, 1536))
 
 
 @workload(
     lambda d: (
-        d.single(7, 61, 83),
-        d.single(83, 332, scale=0.1),
-        d.single(83, 332, scale=0.1),
-        d.single(332),
-    )
+        [d.single(m, n, scale=0.1) for m, n in ((3, 47), (47, 47), (47, 47), (47, 1))],
+        d.single(2999, 3),
+    ),
+    "training",
 )
-def lstm_steps(xp, sequence, inward, recurrent, bias):
-    state = cell = sequence[0] * 0
-    for time in range(7):
-        gates = sequence[time] @ inward + state @ recurrent + bias
-        keep, take, show = (1 / (1 + xp.exp(-gates[:, i * 83 : i * 83 + 83])) for i in range(3))
-        cell = keep * cell + take * xp.tanh(gates[:, 249:])
-        state = show * xp.tanh(cell)
-    return state
+def sine_network_training(xp, weights, points):
+    features = points
+    for w in weights[:-1]:
+        features = xp.sin(3 * features @ w)
+    distances = xp.sqrt(xp.sum(points**2, axis=1, keepdims=True)) - 1
+    return xp.mean((features @ weights[-1] - distances) ** 2)
+
+
+@workload(lambda d: (2 * d.integers(2, 1001, 1203, dtype=np.int8) - 1, d.single(1001, 1203)))
+def spin_flips(xp, spins, noise):
+    field = sum(xp.roll(spins, shift, axis=axis) for shift in (1, -1) for axis in (0, 1))
+    flips = xp.astype(2 * spins * field, xp.float32) < noise
+    return xp.where(flips, -spins, spins), xp.sum(xp.astype(flips, xp.int32), axis=1)

@@ -32,6 +32,7 @@ def main():
 
     array = np.ones(8)
     tensor, compiled = lf.asarray(array), lf.compile(lambda a, b: a * b + a)
+    matrix, mask, places = map(lf.asarray, (np.eye(8), array > 0, np.arange(8)))
     ufunc = seconds(lambda: np.add(array, array))
     calls = {
         "a compiled call": lambda: compiled(tensor, tensor),
@@ -40,6 +41,14 @@ def main():
         "recording exp(a)": lambda: lf.exp(tensor),
         "recording a[1:]": lambda: tensor[1:],
         "recording a.sum()": lambda: tensor.sum(),
+        "recording a > 0": lambda: tensor > 0,
+        "recording m @ m": lambda: matrix @ matrix,
+        "recording where(k, a, b)": lambda: lf.where(mask, tensor, tensor),
+        "recording concatenate": lambda: lf.concatenate([tensor, tensor]),
+        "recording a.mean(), 3 operations": lambda: tensor.mean(),
+        "recording m @ a, 3 operations": lambda: matrix @ tensor,
+        "recording clip(a, 0, 1), 4 operations": lambda: lf.clip(tensor, 0, 1),
+        "recording a[i], with its check": lambda: tensor[places],
     }
     for name, call in calls.items():
         each = seconds(call)

@@ -172,6 +172,8 @@ def test_a_long_descent_keeps_no_history():
 def test_the_gradients_of_slices_add_up_whether_or_not_they_tile_the_array(cuts, axis):
     keys = [(slice(None),) * axis + (slice(2 * (at % 3), 2 * (at % 3) + n),) for at, n in cuts]
     keys += [(slice(None),) * axis + (slice(at, at + 2),) for at in range(0, 6, 2) if len(cuts) % 2]
+    if len(cuts) == 2:
+        keys = [np.s_[::step, ::step, i] for step in (1, -1) for i in range(6)]
     x, expected = np.arange(216.0).reshape(6, 6, 6), np.zeros((6, 6, 6))
     for number, key in enumerate(keys):
         expected[key] += 2 * number * x[key]

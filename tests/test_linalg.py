@@ -1,5 +1,7 @@
 """What linear algebra adds to NumPy's, how it fails, and its derivatives and the FFT's."""
 
+import re
+
 import mpmath
 import numpy as np
 import pytest
@@ -153,18 +155,22 @@ def test_full_factors_of_a_tall_matrix_name_the_remedy():
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
-def test_solves_with_one_matrix_share_its_factors(dtype, monkeypatch):
+@pytest.mark.parametrize("columns", [(), (70,)])
+def test_solves_with_one_matrix_share_its_factors(columns, dtype, monkeypatch):
     def steps(xp, a, b):
         x = xp.linalg.solve(a, xp.linalg.solve(a, b) + 1)
         return xp.linalg.solve(a.T, x), xp.linalg.solve(a + x[0], b)
 
     rng = np.random.default_rng(0)
     a = (rng.normal(size=(70, 70)) + 30 * np.eye(70)[::-1]).astype(dtype)
-    a, b = a * (1 + 1j if dtype == "complex128" else 1), rng.normal(size=70).astype(dtype)
+    a, b = (
+        a * (1 + 1j if dtype == "complex128" else 1),
+        rng.normal(size=(70, *columns)).astype(dtype),
+    )
     expected, compiled = steps(np, a, b), lf.compile(lambda a, b: steps(lf, a, b))
     calls = []
     monkeypatch.setattr(np.linalg, "solve", lambda *x, f=np.linalg.solve: calls.append(1) or f(*x))
-    np.testing.assert_allclose(compiled(a, b), expected, rtol=1e4 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(compiled(a, b), expected, atol=100 * np.finfo(dtype).eps)
     assert len(calls) == 1
     with pytest.raises(np.linalg.LinAlgError, match="singular"):
         compiled(0 * a, b)
@@ -190,3 +196,26 @@ def test_a_tall_least_squares_problem_gets_numpy_s_answer(rows):
     a[:1500, 3] = 0
     for found, expected in zip(lf.linalg.lstsq(a, b), np.linalg.lstsq(a, b), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("name", ["det", "slogdet", "eigvals", "eigvalsh", "svdvals"])
+def test_a_value_and_its_gradient_have_one_factorisation(name, dtype):
+    def loss(a):
+        results = lf.tree.leaves(getattr(lf.linalg, name)(a))
+        return sum(lf.sum((x * (x + 1)).real) for x in results)
+
+    parts = np.random.default_rng(0).normal(size=(2, 70, 70)) / 50
+    a = (parts[0] + np.eye(70)[::-1] + (1j * parts[1] if dtype[0] == "c" else 0)).astype(dtype)
+    compiled = lf.compile(lf.value_and_grad(loss))
+    for found, expected in zip(compiled(a), lf.value_and_grad(loss)(a), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e4 * np.finfo(dtype).eps)
+    assert len(re.findall(r"(factorise|determinant|eigh?|svd)\(", compiled.explain(a))) == 1
+
+
+def test_shared_factors_of_a_singular_matrix_give_its_determinant_and_slope():
+    a = np.diag([0.0, -2, *np.ones(68)])
+    both = lf.compile(lambda a: (lf.value_and_grad(lf.linalg.det)(a), lf.linalg.slogdet(a)))
+    (value, slope), (sign, logarithm) = both(a)
+    assert (value, sign, logarithm) == (0, 0, -np.inf)
+    np.testing.assert_allclose(slope, np.diag([-2.0, *np.zeros(69)]), atol=1e-12)

@@ -8,11 +8,12 @@ from lazyframe.compiler.costs import Profile
 from lazyframe.compiler.nests import by_stride, cuts, factors, refined, spread
 from lazyframe.kernel.expr import Expr, Fold, Load, walk
 from lazyframe.kernel.index import Axis, flat
-from lazyframe.kernel.loops import Pass, volume
+from lazyframe.kernel.loops import Pass, Store, volume
 
 MOST_INSTRUCTIONS = 600
 MOST_FOLDS = 8
 MOST_BUFFERS = 32
+NEAR = 1024  # elements
 MOST_AFTER_A_PRODUCT = 16  # instructions, which are repeated for each register of the tile
 
 
@@ -69,10 +70,15 @@ def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> P
         return None
     shared = (x for x in set(a.loads).intersection(b.loads) if len(x.axes) == len(axes))
     is_related = known or next(shared, None) is not None or _slices(a) & _slices(b)
-    if not is_related and set(a.writes).isdisjoint(b.writes):
+    if not is_related and not any(_are_near(x, y) for x in a.stores for y in b.stores):
         return None  # nothing would be saved
     b = b.changed(lambda expr: known.get(expr, expr) if isinstance(expr, Load) else expr)
     return Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)
+
+
+def _are_near(a: Store, b: Store) -> bool:
+    """Whether two stores are likely to share lines of the cache."""
+    return a.buffer is b.buffer and abs(a.index.offset - b.index.offset) <= NEAR
 
 
 def _slices(each: Pass) -> set[Expr]:

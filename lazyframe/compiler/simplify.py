@@ -62,6 +62,7 @@ def simplify(graph: Graph, own_rules: Sequence[Rule] = BLOCKING) -> Graph:
         skip_updates,
         frame_updates,
         fold_constants,
+        multiply_outer_products,
         cheapen_arithmetic,
     )
     rules += tuple(own_rules)
@@ -176,6 +177,14 @@ def fold_constants(node: Node) -> Node | None:
         return zeros(*node.type)
     compact = tuple(map(_before_broadcast, node.inputs))
     return None if compact == node.inputs else broadcast_to(node.op(*compact), node.shape)
+
+
+def multiply_outer_products(node: Node) -> Node | None:
+    """Write a product of one term as elementwise work, which fuses. Its sum starts from zero."""
+    match node:
+        case Node(MatMul(), [a, b]) if a.shape[-1] == 1 and a.dtype in REAL:
+            return (Term(a) * Term(b) + 0).node
+    return None
 
 
 def cheapen_arithmetic(node: Node) -> Node | None:

@@ -188,6 +188,19 @@ class Determinant(Stacked):
         return tangents[0] and trace(Term(Adjugate()(*primals)), Term(tangents[0])).node
 
 
+def adjugate(a: Array, inverted: Array, determinant: Array) -> Array:
+    """Return the product of the other two where that is accurate, or else use singular values."""
+    condition = np.abs(a).max(initial=0) * np.abs(inverted).max(initial=0)
+    is_in_range = np.isfinite(determinant) & (abs(determinant) >= np.finfo(a.dtype).tiny)
+    if condition < WORST_INVERTED and is_in_range.all():
+        return np.asarray(determinant * inverted)
+    is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    sign = np.linalg.det(u @ vh)[..., None, None]
+    return np.where(is_finite, sign * ((u * others[..., None, :]) @ vh).conj().mT, np.nan)
+
+
 @dataclass(frozen=True, slots=True)
 class Adjugate(Stacked):
     """The determinant times the inverse, which a singular matrix has too."""
@@ -197,12 +210,7 @@ class Adjugate(Stacked):
 
     def reference(self, a: Array) -> Array:
         inverted = Solve().reference(a, np.eye(a.shape[-1], dtype=a.dtype))
-        determinant = np.linalg.det(a)[..., None, None]
-        condition = np.abs(a).max(initial=0) * np.abs(inverted).max(initial=0)
-        is_in_range = np.isfinite(determinant) & (abs(determinant) >= np.finfo(a.dtype).tiny)
-        if condition < WORST_INVERTED and is_in_range.all():
-            return np.asarray(determinant * inverted)
-        return np.asarray(adjugate_by_svd(a))
+        return adjugate(a, inverted, np.linalg.det(a)[..., None, None])
 
     def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node:
         assert tangents[0]

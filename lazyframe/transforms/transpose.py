@@ -24,6 +24,7 @@ from lazyframe.primitives.views import (
     concatenate,
     repeated_literal,
     reshape,
+    slice_axis,
     view,
     zeros,
 )
@@ -167,13 +168,16 @@ def _side_by_side(patches: list[Node]) -> list[Node]:
     parts: dict[int, Node] = {}
     for patch in patches:
         assert isinstance(patch.op, Update)
-        rows, value = patch.op.layout.coalesced(), patch.inputs[1]
-        value = reshape(broadcast_to(value, patch.op.layout.shape), rows.shape)
+        rows = patch.op.layout.coalesced()
+        value = reshape(broadcast_to(patch.inputs[1], patch.op.layout.shape), rows.shape)
+        for axis in (axis for axis, stride in enumerate(rows.strides) if stride < 0):
+            backwards = slice(None, None, -1)
+            rows, value = rows.sliced(axis, backwards), slice_axis(value, axis, backwards)
+        outer = list(rows.axes())[: -1 if rows.strides[-1:] == (1,) else None]
         old = parts.get(rows.offset)
-        is_dense = value.ndim <= 2 and rows.strides[-1:] in ((), (1,))
-        if not is_dense or (old and old.shape != value.shape):
+        if outer[1:] or (old and old.shape != value.shape):
             return patches
-        periods.add((rows.shape[0], rows.strides[0]) if value.ndim == 2 else (1, size))
+        periods.add(outer[0] if outer else (1, size))
         parts[rows.offset] = add(old, value) if old else value
     count, period = periods.pop()
     starts = sorted(parts)
