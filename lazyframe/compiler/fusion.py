@@ -17,7 +17,7 @@ from lazyframe.compiler.lowering import Lowered
 from lazyframe.compiler.merging import merged
 from lazyframe.compiler.nests import cuts, factors
 from lazyframe.kernel.expr import Buffer
-from lazyframe.kernel.loops import Pass, Repeat
+from lazyframe.kernel.loops import Pass, Repeat, is_shifted
 
 WINDOW = 24
 MOST_PASSES = 12
@@ -126,6 +126,8 @@ def _shared_rows(profiles: Sequence[Profile], new: Profile) -> bool:
         if buffer in old.traffic and min(old.aligned_rows[buffer], new.aligned_rows[buffer]) > 1
     ]
     is_large = max(x.cost for x in (*profiles, new)) > LONGEST_ROW
+    if is_large and any(map(is_shifted, new.each.stores)):
+        return True  # it stacks what the group's threads wrote in a loop's last turn
     return any(is_large or buffer.nbytes >= LEAST_SHARED_BYTES for buffer in shared)
 
 
