@@ -226,24 +226,25 @@ class Case:
         self.threads = draw.choice([1, 2, 3, 7])
         self.guard = draw.choice([None, None, None, "start", "end", "end"])
         self.guard = self.guard if sys.platform == "linux" else None
-        sizes = draw.choice([programs.SMALL, programs.SMALL, MIDDLE, programs.LARGE])
-        self.is_shrunk = sizes is not programs.LARGE and draw.random() < 0.5
-        self.is_interpreted = draw.random() < 0.5
-        statements, kind = (
-            draw.choice([1, 2, 3, 4, 5, 6, 8, 12]),
-            draw.choice([Program, WideProgram, WildProgram]),
-        )
+        self.threads = 1 if self.guard else self.threads
+        self.sizes = draw.choice([programs.SMALL, programs.SMALL, MIDDLE, programs.LARGE])
+        self.is_shrunk = self.sizes is not programs.LARGE and draw.random() < 0.5
+        self.is_interpreted, self.draw = draw.random() < 0.5, draw
+
+    @functools.cached_property
+    def program(self):
+        draw, sizes = self.draw, self.sizes
+        statements = draw.choice([1, 2, 3, 4, 5, 6, 8, 12])
+        kind = draw.choice([Program, WideProgram, WildProgram])
         if self.trial == "grad":
-            kind = draw.choice([Program, WideProgram])
-            self.program = kind(draw, sizes, statements, ["float64"], 20_000)
-        elif self.trial == "bfloat16":
-            self.program = Program(draw, sizes, statements, ["float32"])
-        elif kind is WildProgram:
-            self.program = kind(draw, sizes, statements)
-        elif kind is Program and self.is_shrunk and draw.random() < 0.3:
-            self.program = programs.at_two_sizes(seed, statements // 2 + 1)
-        else:
-            self.program = kind(draw, sizes, statements, ALL_DTYPES)
+            return draw.choice([Program, WideProgram])(draw, sizes, statements, ["float64"], 20_000)
+        if self.trial == "bfloat16":
+            return Program(draw, sizes, statements, ["float32"])
+        if kind is WildProgram:
+            return kind(draw, sizes, statements)
+        if kind is Program and self.is_shrunk and draw.random() < 0.3:
+            return programs.at_two_sizes(self.seed, statements // 2 + 1)
+        return kind(draw, sizes, statements, ALL_DTYPES)
 
     def __str__(self):
         modes = [self.trial, self.target, f"{self.threads} threads"]
@@ -302,23 +303,25 @@ def outcome(seed):
 
 
 def work(seeds, deadline, counts, most_failures):
-    """Run seeds in a process of their own, so that a crash is one more failure."""
-    while True:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            for seed in seeds:
-                if time.monotonic() > deadline or counts["failed"] >= most_failures:
-                    return
-                try:
-                    report = process.submit(outcome, seed).result()
-                except BrokenProcessPool:
-                    counts.update(["failed"])
-                    print(f"{Case(seed)}\nThe process crashed or hung.\n", flush=True)
-                    break
-                counts.update([report if report in ("passed", "skipped") else "failed"])
-                if report not in ("passed", "skipped"):
-                    print(report, flush=True)
-            else:
-                return
+    """Run seeds in other processes, so that a crash is one more failure.
+
+    A process keeps the pool of threads that it starts, so each size of pool has its own.
+    """
+    context = multiprocessing.get_context("spawn")
+    processes = collections.defaultdict(lambda: ProcessPoolExecutor(1, context))
+    for case in map(Case, seeds):
+        if time.monotonic() > deadline or counts["failed"] >= most_failures:
+            break
+        try:
+            report = processes[case.threads].submit(outcome, case.seed).result()
+        except BrokenProcessPool:
+            report = f"{case}\nThe process crashed or hung.\n"
+            del processes[case.threads]
+        counts[report if report in counts else "failed"] += 1
+        if report not in counts:
+            print(report, flush=True)
+    for process in processes.values():
+        process.shutdown()
 
 
 def main():
