@@ -6,6 +6,7 @@ import functools
 import math
 from dataclasses import dataclass
 
+from lazyframe.compiler.nests import MOST_PARTIAL_TOTALS
 from lazyframe.dtypes import HALF, REAL
 from lazyframe.graph import Node
 from lazyframe.kernel.index import Index
@@ -35,7 +36,7 @@ def block_deep_product(node: Node) -> Node | None:
     a, b = node.inputs
     # Views that did not merge join several axes into one, which a block would cut unevenly.
     is_joined = any(isinstance(x.op, View) and isinstance(x.inputs[0].op, View) for x in (a, b))
-    if (depth := a.shape[-1]) <= DEEPEST_PRODUCT or is_joined:
+    if (depth := a.shape[-1]) <= DEEPEST_PRODUCT or is_joined or node.size <= MOST_PARTIAL_TOTALS:
         return None
     step = -(-depth // -(-depth // 1024))
     blocks = (slice(start, start + step) for start in range(0, depth, step))

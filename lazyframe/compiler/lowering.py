@@ -29,8 +29,8 @@ MOST_RECOMPUTED = 3  # instructions that are cheaper to repeat than to keep in m
 MOST_INLINED = 400  # instructions
 MOST_CUTS = 24  # of a pass, so that it reads the parts of concatenations where they are
 LEAST_CUT = 8192  # elements, below which copying the parts costs less
-LEAST_TURNED = 2 << 20  # bytes
-LEAST_TURNED_SIDE = 512
+LEAST_TURNED = 1 << 20  # bytes
+LEAST_TURNED_SIDE = 256
 SLIVER = 256  # so many of which fit into an array
 DEEPEST_INLINED = 32  # nodes, which bounds the recursion here
 
@@ -285,7 +285,7 @@ def _is_worth_turning(node: Node, root: Node) -> bool:
     match root:
         case Node(MatMul(), [Node(View(layout)) as left, right]) if left is node:
             is_large = math.prod(left.shape[-2:]) * left.dtype.itemsize > LEAST_TURNED
-            is_reused = min(left.shape[-2], right.shape[-1]) >= LEAST_TURNED_SIDE
+            is_reused = min(left.shape[-2], right.shape[-1]) > LEAST_TURNED_SIDE
             return is_large and is_reused and layout.strides[-2] == 1 and layout.is_injective
     return False
 

@@ -17,6 +17,7 @@ LEAST_PRODUCT_SIDE = 6  # of an axis that fills a register tile
 MOST_UNROLLED_EXPRS = 256
 CACHED_BYTES = 512 << 10  # half of a second-level cache
 DEEPEST_PANEL = 8192  # terms, beyond which even a narrow panel of columns leaves that cache
+MOST_PARTIAL_TOTALS = 1 << 16  # of a product whose terms are cut into tiles
 ROWS_FOR_A_PANEL = 192  # that repay a copy of it
 
 
@@ -82,7 +83,7 @@ def _lead_product(each: Pass, product: Product, is_repeated: bool) -> Pass:
     rows, columns, depth = volume(all_rows), product.columns.extent, volume(each.reduced)
     stack = [axis for axis in each.parallel if axis not in (*all_rows, product.columns)]
     width = product.right.dtype.itemsize
-    is_thin = depth >= 4 * max(rows, columns, 256) and rows * columns <= 1 << 16
+    is_thin = depth >= 4 * max(rows, columns, 256) and rows * columns <= MOST_PARTIAL_TOTALS
     if volume(stack) < 4 and (is_thin or depth > DEEPEST_PANEL):
         return _led_by(each, [*stack, *(axis for axis in each.axes if axis in each.reduced)])
     is_right_small = columns * depth * width <= CACHED_BYTES

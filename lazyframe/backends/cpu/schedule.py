@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger bloc
 LEAST_PREFETCHED = 4 << 20  # bytes
 PREFETCH_BYTES = 2048  # ahead of a single pass; several passes fetch the next tile
 FARTHEST_PREFETCH = 64 << 10
+LARGEST_PREFETCHED_SLAB = 256 << 10
 MOST_STAGED_BYTES = 1 << 20
 MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
 SHORTEST_UNROLLED = 1000  # nanoseconds
@@ -78,6 +80,8 @@ def _add_prefetches(kernel: Kernel, schedules: list[Schedule]) -> None:
     for plan in sorted(
         schedules, key=lambda x: -x.each.size * sum(map(instructions, x.each.exprs))
     ):
+        if kernel.grid and as_product(plan.each):
+            plan.prefetches += _next_slabs(plan, kernel.grid[-1])
         if not kernel.grid or not plan.lanes or plan.jam:
             continue
         is_in_order = len(schedules) == 1 and plan.lanes is plan.loops[-1]
@@ -89,6 +93,15 @@ def _add_prefetches(kernel: Kernel, schedules: list[Schedule]) -> None:
             if is_stream and is_worth_it and buffer not in done and not is_shifted(access):
                 done.add(buffer)
                 plan.prefetches.append(Prefetch(access, ahead))
+
+
+def _next_slabs(plan: Schedule, runs: Axis) -> Iterator[Prefetch]:
+    """Fetch the next tile's terms of a tall operand, which a product reads column by column."""
+    for x in plan.each.loads:
+        apart, ahead = (x.index.stride(axis) * x.dtype.itemsize for axis in (plan.loops[-1], runs))
+        is_tall = 64 <= apart < ahead <= LARGEST_PREFETCHED_SLAB
+        if is_tall and x.buffer.nbytes >= LEAST_PREFETCHED and not x.args:
+            yield Prefetch(x, x.index.stride(runs))
 
 
 @dataclass

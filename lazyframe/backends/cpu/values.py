@@ -237,7 +237,8 @@ class Values:
         for access, ahead in self.plan.prefetches:
             memory = Memory(self.code, access.buffer.dtype)
             pointer = self.pointer(access.buffer, access.index)
-            for line in range(0, self.scope_of(self.plan.lanes).count, 64 // memory.dtype.itemsize):
+            count = self.scope_of(self.plan.lanes).count if self.plan.lanes in access.axes else 1
+            for line in range(0, count, 64 // memory.dtype.itemsize):
                 memory.prefetch(memory.at(pointer, ahead + line))
 
     def store(self, stores: Sequence[Store]) -> None:
