@@ -132,7 +132,7 @@ ROWS = [
     (".view", lambda f, wide: f(wide.real.copy(), np.int64)),
     # Joining and splitting
     ("concatenate concat stack", lambda f, x, y, axis: (f([x, y, x], axis), f([x], axis=0))),
-    ("vstack row_stack hstack dstack column_stack", lambda f, x, y: f([x, y])),
+    ("vstack hstack dstack column_stack", lambda f, x, y: f([x, y])),
     ("block", lambda f, m, v: (f([[m, m], [m, m]]), f([v, 1]), f([[v], [v]]))),
     ("append", lambda f, x, y, axis: (f(x, y), f(x, y, axis))),
     ("split array_split", lambda f, cube, n, axis3: (*f(cube, [1, 9], axis3), *f(cube, n, axis3))),

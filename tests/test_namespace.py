@@ -161,5 +161,6 @@ def test_each_function_that_numpy_has_too_has_a_row(path):
     no_functions = {"e", "inf", "nan", "pi", "newaxis", "ufunc", "linalg.LinAlgError"}
     covered = {name for names, _ in ROWS + UNCOMPILED_ROWS for name in names.split()}
     covered |= {"save", "load"}  # by test_io.py
+    covered |= {"row_stack"}  # which is vstack, and which later releases of NumPy lack
     assert public
     assert public - no_functions - covered == set()

@@ -293,3 +293,10 @@ def test_a_method_does_compiled_what_it_does_plain(name):
         return seen
 
     assert history(lf.compile) == history(lambda fn: fn)
+
+
+def test_code_may_compare_with_numpys_masked_constant():
+    missing, scale = np.ma.masked, 2.0
+    scaled = lf.compile(lambda x: x if scale is missing else x * scale * len([missing]))
+    assert [scaled(lf.asarray(x)).item() for x in (1.0, 2.0)] == [2, 4]
+    assert scaled.cache_info().misses == 1

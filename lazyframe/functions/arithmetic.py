@@ -149,7 +149,7 @@ def conjugate(x: ArrayLike, /) -> Tensor:
 def positive(x: ArrayLike, /) -> Tensor:
     """Return a copy of numbers."""
     node = as_node(x)
-    if node.dtype is BOOL:
+    if node.dtype is BOOL and "?->?" not in np.positive.types:  # as NumPy's releases differ
         raise DTypeError("positive is not defined for bool", remedy="Convert with astype.")
     return wrap(node)
 

@@ -38,6 +38,8 @@ def same_content(array: Array, snapshot: Array) -> bool:
     """Whether two arrays have the same shape, dtype and bits."""
     if (array.shape, array.dtype) != (snapshot.shape, snapshot.dtype):
         return False
+    if type(array).__name__ == "MaskedConstant":  # np.ma.masked, whose `tobytes` raises
+        array = np.asarray(array)
     if array.nbytes < memory.SMALLEST_POOLED or array.dtype.hasobject:
         return array.tobytes() == snapshot.tobytes()
     bits = f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else f"V{array.itemsize}"
