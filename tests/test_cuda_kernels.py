@@ -128,9 +128,10 @@ def test_scatters_with_repeated_indices(dtype, size):
 def test_a_scatter_in_one_loop_with_a_fold_of_its_values(fold):
     def fn(xp, x, at, values):
         xp.add.at(x := x.copy(), at, values)
-        return x, getattr(xp, fold)(values)
+        return x, getattr(xp, fold)(values, axis=1)
 
-    agrees(fn, whole(50, dtype="i8"), RNG.integers(0, 50, 30_000), whole(30_000, dtype="i8"))
+    at = RNG.integers(0, 50, (2, 20_000))
+    agrees(fn, whole(50, dtype="i8"), at, whole(*at.shape, dtype="i8"))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
