@@ -37,6 +37,7 @@ def child(tmp_path):
     def run(source, status=0, **settings):
         (script := tmp_path / "program.py").write_text(HEAD + textwrap.dedent(source))
         settings |= {"LAZYFRAME_CACHE_DIR": str(tmp_path / "cache")}
+        settings |= {"PYTHONDONTWRITEBYTECODE": "1"}  # a limit on sizes would cut it short
         done = subprocess.run(
             [sys.executable, script], env=os.environ | settings, capture_output=True, text=True
         )
@@ -62,7 +63,7 @@ def test_a_process_that_is_killed_while_it_writes_leaves_no_entry(child, tmp_pat
         resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))
         work()
     """
-    child(killed, -signal.SIGXFSZ, PYTHONDONTWRITEBYTECODE="1")
+    child(killed, -signal.SIGXFSZ)
     assert list(map(len, files(tmp_path).values())) == [99]
     assert child("print(work())") == ["10.0"]
 
