@@ -195,6 +195,8 @@ def differentiated(program, draw):
     (grads, tangent), (wanted, _) = (
         lf.compile(derivatives, backend=name)(point, way) for name in (None, "interpreter")
     )
+    if re.search("std|norm", repr(program)) and any(lf.isnan(x).any() for x in wanted):
+        raise Unsure("a square root has no derivative at zero")
     scale = max(1.0, *(float(np.abs(np.asarray(x)).max(initial=0)) for x in wanted))
     for got, want in zip(grads, wanted, strict=True):
         np.testing.assert_allclose(np.asarray(got), np.asarray(want), 0, 1e-9 * scale)

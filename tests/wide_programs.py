@@ -20,7 +20,7 @@ UNSURE = """
     shares_memory may_share_memory lib.stride_tricks.as_strided from_dlpack fromiter unwrap polyfit
     geomspace histogram histogram2d histogramdd corrcoef angle isclose allclose linalg.eig
     linalg.eigvals linalg.eigh linalg.svd linalg.qr linalg.pinv linalg.matrix_rank linalg.cond
-    linalg.lstsq
+    linalg.lstsq linalg.eigvalsh
 """
 SETTINGS = {
     "flag": [False, True],
@@ -159,7 +159,8 @@ class WideProgram(Program):
 
         def suits(y):
             fits = y.shape == shape if rank is None else y.ndim == rank and y.size <= 20_000
-            return fits and y.dtype.kind in kinds and y.dtype != np.float16
+            is_array = isinstance(y, np.ndarray)  # a write to a scalar of NumPy's does nothing
+            return fits and is_array and y.dtype.kind in kinds and y.dtype != np.float16
 
         # On the way to a result in float16, NumPy rounds more often than we do.
         dtypes = [x for x in ALL_DTYPES if np.dtype(x).kind in kinds and x != "float16"]
