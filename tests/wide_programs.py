@@ -135,6 +135,8 @@ class WideProgram(Program):
         number, name, parameters = self.random.choice(CALLS)
         if self.values[x].size > 5000 and name.strip(".") in ("outer", "kron", "dot", "inner"):
             raise ValueError("too large")
+        if name == ".view" and shape:
+            raise TypeError("a view of another width is refused inside a transform")
         given = "".join(f", {key}={self.operand(key, x, shape)}" for key in parameters)
         line = f"call(xp, row{number}, {name!r}, {self.random.randrange(12)}{given})"
         result = self.after(f"w = {line}", self.values)["w"]
