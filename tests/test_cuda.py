@@ -110,7 +110,11 @@ class TestDevices:
             used.append(gpu["bytes"])
         assert used[-1] <= used[9]
 
-    def test_prints_follow_each_other_across_devices(self, mode, capsys):
+    def test_prints_follow_each_other_across_devices(self, mode, capsys, monkeypatch):
+        with monkeypatch.context() as patch:  # as before the first use of a GPU
+            patch.setattr("lazyframe.tensor.placing.in_use", ())
+            lf.debug_print("{}", lf.asarray(0))
+        capsys.readouterr()
         for x in cuda([1, 2]), lf.asarray([3, 4]), cuda([5, 6]):
             mode(lambda x: lf.debug_print("{}", x * 2))(x)
         assert capsys.readouterr().out == "[2 4]\n[6 8]\n[10 12]\n"

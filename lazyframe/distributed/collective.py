@@ -21,9 +21,8 @@ from lazyframe.primitives.sources import Literal, literal
 from lazyframe.primitives.views import permute
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.operands import is_known
-from lazyframe.tensor.storage import read
 from lazyframe.tracing.frames import Transform
-from lazyframe.tracing.printing import PRINTED, pass_on
+from lazyframe.tracing.printing import last_token, pass_on
 
 # `reduce` gives the sum to the root and zeros to the others. `scatter` gives each its row of it.
 _TRANSPOSES = {
@@ -71,7 +70,7 @@ class Collective(Host):
         # A rule may be at work on the body of a loop, which the present frame does not reach.
         is_ordered = not frame.is_muted and traced <= {each.scope for each in frames}
         result = (
-            self(x, read(PRINTED), frame.running() or true) if is_ordered else self(x, true, true)
+            self(x, last_token(), frame.running() or true) if is_ordered else self(x, true, true)
         )
         token = After()(result)
         if is_known(result):

@@ -41,10 +41,15 @@ def debug_print(fmt: Any, /, *args: Any, **kwargs: Any) -> None:
     frame = current.get()
     if not frame.prints(fmt):
         return
-    token = Print(fmt, render)(read(PRINTED), frame.running() or literal(True, BOOL), *nodes)
+    token = Print(fmt, render)(last_token(), frame.running() or literal(True, BOOL), *nodes)
     if is_known(token):
         runtime.compute([token])
     pass_on(token)
+
+
+def last_token() -> Node:
+    """Return the token of the last effect, which may date from before any GPU was in use."""
+    return unclaimed(read(PRINTED))
 
 
 def pass_on(token: Node) -> None:
