@@ -179,3 +179,9 @@ def test_the_gradients_of_slices_add_up_whether_or_not_they_tile_the_array(cuts,
         expected[key] += 2 * number * x[key]
     slope = lf.grad(lambda x: sum(i * lf.sum(x[key] ** 2) for i, key in enumerate(keys)))
     assert_array_equal(slope(x), expected)
+
+
+def test_a_rule_may_evaluate_the_cotangent_of_a_slice_that_another_node_waits_for():
+    twice = lf.custom_vjp(lambda x: 2 * x)
+    twice.defvjp(lambda x: (2 * x, None), lambda _, g: (2 * lf.evaluate(g),))
+    assert lf.grad(lambda x: lf.sum((twice(x) + x)[1:3]))(np.ones(4)).tolist() == [0, 3, 3, 0]

@@ -43,8 +43,6 @@ from lazyframe.transforms.expansion import expanded
 
 STEPS_LOOKED_BACK = 8
 MOST_FORWARDED = 64  # elements
-
-
 BLOCKING = (
     block_symmetric_product,
     block_deep_product,

@@ -79,7 +79,6 @@ def transpose(
     """Run backwards a computation that is linear in `inputs`, the parameters of `scope`."""
     sums: dict[Node, Cotangent] = {}
     bundles: dict[Node, dict[int, Node]] = defaultdict(dict)
-
     slices: dict[Node, list[Node]] = defaultdict(list)  # cotangents that are patches on zeros
 
     def accumulate(node: Node, new: Cotangent) -> None:
@@ -167,7 +166,8 @@ def _side_by_side(patches: list[Node]) -> list[Node]:
     size, periods = patches[0].size, set()
     parts: dict[int, Node] = {}
     for patch in patches:
-        assert isinstance(patch.op, Update)
+        if not isinstance(patch.op, Update):  # a user's rule has evaluated it since
+            return patches
         rows = patch.op.layout.coalesced()
         value = reshape(broadcast_to(patch.inputs[1], patch.op.layout.shape), rows.shape)
         for axis in (axis for axis, stride in enumerate(rows.strides) if stride < 0):
