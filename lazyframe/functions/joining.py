@@ -36,6 +36,7 @@ from lazyframe.tensor.operands import (
     is_known,
     require_castable,
 )
+from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
@@ -58,7 +59,7 @@ def concatenate(
     casting: str = "same_kind",
 ) -> Tensor:
     """Join along an existing axis. With `axis=None` the arrays are flattened first."""
-    parts = [as_node(x) for x in arrays]
+    parts = [read(x) if type(x) is Tensor else as_node(x) for x in arrays]
     if not parts:
         raise ShapeError("there is nothing to join")
     if axis is None:

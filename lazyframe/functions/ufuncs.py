@@ -91,11 +91,12 @@ def binary(op: Elementwise, a: ArrayLike, b: ArrayLike) -> Tensor:
     elif x.dtype is not y.dtype or x.dtype not in op.accepts:
         dtype = dtypes.promote((x.dtype, y.dtype))
         return wrap(op(cast(x, dtype), cast(y, dtype))) if dtype in op.accepts else apply(op, x, y)
-    if x.scopes or y.scopes or op.gives or (x.shape != y.shape and x.shape and y.shape):
+    if x.scopes or y.scopes or (x.shape != y.shape and x.shape and y.shape):
         return wrap(op(x, y))
     if x.device is not y.device and x.device and y.device:
         return wrap(op(x, y))  # which refuses
-    return wrap(Node(op, (x, y), x.shape or y.shape, x.dtype, x.scopes, x.device or y.device))
+    dtype = op.gives(x.dtype) if op.gives else x.dtype
+    return wrap(Node(op, (x, y), x.shape or y.shape, dtype, x.scopes, x.device or y.device))
 
 
 class ufunc:

@@ -228,13 +228,15 @@ def repeated_literal(x: Node) -> Literal | None:
 
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
     """Join nodes that agree in dtype and in all other axes."""
-    parts = [part for part in parts if part.shape[axis]] or parts[:1]
-    return _joiner(axis, *[x.shape[axis] for x in parts])(*parts) if len(parts) > 1 else parts[0]
+    sizes = [x.shape[axis] for x in parts]
+    if 0 in sizes:
+        parts = [x for x in parts if x.shape[axis]] or parts[:1]
+    return _joiner(axis, *sizes)(*parts) if len(parts) > 1 else parts[0]
 
 
 @functools.lru_cache(maxsize=256)
 def _joiner(axis: int, *sizes: int) -> Concatenate:
-    return Concatenate(axis, tuple(itertools.accumulate(sizes, initial=0)))
+    return Concatenate(axis, tuple(itertools.accumulate(filter(None, sizes), initial=0)))
 
 
 def framed(x: Node, layout: Layout, value: Node) -> Node | None:

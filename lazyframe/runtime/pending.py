@@ -45,7 +45,7 @@ def note_node(node: Node) -> None:
 
 def _oldest(node: Node, age: int, depth: int = 0) -> int:
     for x in node.inputs:
-        if x.shape != node.shape and x.shape and x.size > max(LARGE, 2 * node.size):
+        if x.size > LARGE and x.size > 2 * node.size:
             _summaries.append(weakref.ref(node))
         if x.value is None and x.inputs:
             # A public function records a few nodes of its own between those that are noted.
