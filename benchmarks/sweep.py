@@ -100,6 +100,8 @@ def gradient_calls(name, row, arrays, is_compiled):
     """Return the calls for the gradient in the first input, or None if JAX has no such thing."""
     if arrays[0].dtype.kind not in "fc" or not is_compiled:
         return None
+    if name == "linalg.inv" and arrays[0].ndim == 1:  # on this stack, JAX 0.10 never returns
+        return None
     try:
         theirs = JAX_FUNCTIONS.get(name) or find(name, jax.numpy, jax.scipy)
         results = jax.tree.leaves(jax.eval_shape(functools.partial(row, theirs), *arrays))
