@@ -192,3 +192,23 @@ def test_bad_code_raises():
         jit.assemble("define i8 @f() { ret i16 0 }", targets.host())
     with pytest.raises(RuntimeError):
         jit.load(jit.assemble(KERNEL, targets.host()), ["missing"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it relies on where Linux puts mappings")
+def test_code_finds_its_constants_where_free_addresses_are_far_apart():
+    code = """
+import mmap, lazyframe as lf
+x, held = lf.arange(9.0), []
+lf.compile(lf.exp)(x)
+for turn in range(12):
+    held += [mmap.mmap(-1, 4096, prot=0) for _ in range(500)]  # fills the gaps that there are
+    gaps = []
+    for _ in range(4):
+        gaps.append(mmap.mmap(-1, 4096, prot=0))
+        held.append(mmap.mmap(-1, (3 << 30) + 4096, mmap.MAP_PRIVATE, prot=0))
+    for gap in gaps:
+        gap.close()
+    held.append(f := lf.compile(lambda x: x * (turn + 2.5)))
+    assert f(x)[2] == 2 * turn + 5
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -89,7 +89,9 @@ class Library:
 def load(code: bytes, symbols: Sequence[str]) -> Library:
     """Link object code against this process, and look up `symbols` in it."""
     with exclusive():
-        engine = _llvm().create_lljit_compiler()  # one for each object, since a shared one leaks
+        # One engine for each object, since a shared one leaks. JITLink keeps the sections together,
+        # where the default linker aborts if they land over 2 GiB apart.
+        engine = _llvm().create_lljit_compiler(use_jit_link=True)
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
