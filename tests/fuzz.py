@@ -34,6 +34,7 @@ from lazyframe.backends.cpu import targets
 from lazyframe.runtime import tiers
 
 MOST_CPU_SECONDS = 120  # for one program, which is then taken to hang
+ROOTS = r"'[\w.]*(std|norm|sqrt|cbrt)'"  # the names of such rows of the table
 MIDDLE = [1, 2, 3, 9, 15, 16, 17, 31, 48, 64, 65, 100, 130]
 
 
@@ -110,7 +111,11 @@ def on_numpy_views(program, draw):
         return bases, views
 
     (bases, views), (own_bases, own) = laid_out(), laid_out()
-    wanted = expected(program, views)
+    # NumPy writes to a repeated index in C order, as we do, only if its arrays are in C order.
+    oracle = [x.copy() for x in views] if has_scatter else views
+    wanted = expected(program, oracle)
+    for view, written in zip(views, oracle, strict=True):
+        view[...] = written
     compare(program, [*lf.compile(program.function(lf))(*own), *own], wanted)
     for got, want in zip(own_bases, bases, strict=True):
         np.testing.assert_array_equal(got, want, "the gaps of a view")
@@ -195,8 +200,8 @@ def differentiated(program, draw):
     (grads, tangent), (wanted, _) = (
         lf.compile(derivatives, backend=name)(point, way) for name in (None, "interpreter")
     )
-    if re.search("std|norm", repr(program)) and any(lf.isnan(x).any() for x in wanted):
-        raise Unsure("a square root has no derivative at zero")
+    if re.search(ROOTS, repr(program)) and any(lf.isnan(x).any() for x in wanted):
+        raise Unsure("a root has no derivative at zero, even where a difference stays zero")
     scale = max(1.0, *(float(np.abs(np.asarray(x)).max(initial=0)) for x in wanted))
     for got, want in zip(grads, wanted, strict=True):
         np.testing.assert_allclose(np.asarray(got), np.asarray(want), 0, 1e-9 * scale)

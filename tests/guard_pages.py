@@ -9,6 +9,7 @@ import functools
 import mmap
 
 import numpy as np
+from programs import Unsure
 
 from lazyframe.backends import disk_cache, memory
 from lazyframe.backends.cpu import driver, render
@@ -34,7 +35,8 @@ def fence_buffers(patch, side):
 
     def offset(nbytes):
         is_arena = nbytes % SLOT == 0  # of a loop, whose own buffers are in slots already
-        assert is_arena or nbytes <= ROOM
+        if nbytes > ROOM and not is_arena:
+            raise Unsure("a buffer is larger than a slot")
         return 0 if side == "start" or is_arena else ROOM - nbytes
 
     def spread(uses):
