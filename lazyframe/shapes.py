@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
-import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from lazyframe.errors import ShapeError
 
@@ -26,10 +26,7 @@ def as_shape(spec: Any) -> Shape:
 
 def as_axis(axis: SupportsIndex, rank: int) -> int:
     """Return an axis counted from the front."""
-    number = operator.index(axis)
-    if not -rank <= number < rank:
-        raise np.exceptions.AxisError(number, rank)
-    return number % rank
+    return normalize_axis_index(axis, rank)  # type: ignore[arg-type]
 
 
 def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
@@ -81,17 +78,14 @@ class Layout(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         """Whether the elements lie in C order without gaps."""
+        if self.strides == contiguous(self.shape).strides:
+            return True
         return self.size <= 1 or self.coalesced().strides == (1,)
 
     @property
     def is_injective(self) -> bool:
         """Whether no two elements are at one position. May say no for interleaved strides."""
-        reach = 0
-        for stride, size in sorted((abs(stride), size) for size, stride in self.axes()):
-            if size > 1 and stride <= reach:
-                return self.size == 0
-            reach += (size - 1) * stride
-        return True
+        return _is_injective(self.shape, self.strides)
 
     def may_meet(self, other: Layout) -> bool:
         """Whether two layouts with elements may share a position, as two columns do not."""
@@ -126,8 +120,8 @@ class Layout(NamedTuple):
 
     def permuted(self, order: Sequence[int]) -> Layout:
         """Return the axes in `order`. One that is left out stays at its first position."""
-        shape = tuple(self.shape[axis] for axis in order)
-        return Layout(shape, tuple(self.strides[axis] for axis in order), self.offset)
+        shape, strides = map(self.shape.__getitem__, order), map(self.strides.__getitem__, order)
+        return Layout(tuple(shape), tuple(strides), self.offset)
 
     def sliced(self, axis: int, part: slice) -> Layout:
         """Return the layout of `x[..., part, ...]`."""
@@ -165,3 +159,13 @@ class Layout(NamedTuple):
 def contiguous(shape: Shape) -> Layout:
     """Return the C-ordered layout of `shape`."""
     return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_injective(shape: Shape, strides: tuple[int, ...]) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return 0 in shape
+        reach += (size - 1) * stride
+    return True

@@ -13,6 +13,7 @@ from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, promoted
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import derived, read, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
@@ -268,6 +269,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     return deliver(read(rint(x * scale) / scale if decimals else rint(x)), out)
 
 
+@memoised
 def clip(
     a: ArrayLike,
     min: ArrayLike = None,

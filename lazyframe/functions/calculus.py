@@ -18,6 +18,7 @@ from lazyframe.primitives.correlation import Correlate
 from lazyframe.primitives.elementwise import cast
 from lazyframe.shapes import as_axes, as_axis
 from lazyframe.tensor.operands import ArrayLike, as_tensor, promoted
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -26,6 +27,7 @@ __all__ = ["convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "tr
 _LATER, _EARLIER = slice(1, None), slice(-1)
 
 
+@memoised
 def diff(
     a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Tensor:

@@ -23,6 +23,7 @@ from lazyframe.tensor.operands import (
     writable,
 )
 from lazyframe.tensor.places import true_positions
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
@@ -36,6 +37,7 @@ __all__ = [
 def where(condition: ArrayLike, /) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Tensor: ...
+@memoised
 def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
     """Return `x` where the condition holds and `y` elsewhere. Alone, the condition is `nonzero`."""
     if x is None and y is None:

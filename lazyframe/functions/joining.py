@@ -36,6 +36,7 @@ from lazyframe.tensor.operands import (
     is_known,
     require_castable,
 )
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
@@ -49,6 +50,7 @@ __all__ = [
 MOST_RUNS = 8
 
 
+@memoised
 def concatenate(
     arrays: Iterable[ArrayLike],
     /,
@@ -84,6 +86,7 @@ def _agreement(axis: int, *types: tuple[Shape, DType]) -> tuple[int, DType]:
     return axis, promote(tuple(dict.fromkeys(kinds)))
 
 
+@memoised
 def stack(
     arrays: Iterable[ArrayLike],
     axis: int = 0,
@@ -102,11 +105,13 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(moveaxis(x, axis, 0))
 
 
+@memoised
 def vstack(tup: Iterable[ArrayLike], *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     """Join along the first axis, with vectors as rows."""
     return concatenate(map(atleast_2d, tup), dtype=dtype, casting=casting)
 
 
+@memoised
 def hstack(tup: Iterable[ArrayLike], *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     """Join along the second axis, or vectors end to end."""
     parts = [atleast_1d(x) for x in tup]
@@ -223,6 +228,7 @@ def resize(a: ArrayLike, new_shape: Any) -> Tensor:
     return reshape(tile(x, -(-size // x.size))[:size], new_shape)
 
 
+@memoised
 def roll(a: ArrayLike, shift: Any, axis: Any = None) -> Tensor:
     """Shift the elements along axes. Those that leave at one end come in at the other."""
     x = array(a)

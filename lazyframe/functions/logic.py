@@ -16,6 +16,7 @@ from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.primitives.elementwise import Elementwise
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, is_known, operand, promoted
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -33,6 +34,11 @@ def _compare(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
     """Compare integers by their values, even where no dtype holds both."""
     if (type(x1) is Tensor and x1.dtype in INEXACT) or (type(x2) is Tensor and x2.dtype in INEXACT):
         return binary(op, x1, x2)
+    return _compare_exactly(op, x1, x2)
+
+
+@memoised
+def _compare_exactly(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
     pair = [operand(x1), operand(x2)]
     for side in (0, 1):
         own, other = pair[side], pair[1 - side]

@@ -18,6 +18,7 @@ from lazyframe.primitives.elementwise import Term
 from lazyframe.primitives.matrices import inverse
 from lazyframe.shapes import as_axes
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -62,6 +63,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
     return norms[..., None, None] if keepdims else norms
 
 
+@memoised
 def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Return the norm of vectors along one axis, or of matrices along two."""
     x = as_tensor(x)

@@ -14,13 +14,14 @@ from lazyframe.functions.bridge import Bridged
 from lazyframe.functions.creation import full, linspace
 from lazyframe.functions.joining import concatenate, picked
 from lazyframe.functions.quantiles import median
+from lazyframe.functions.reductions import amax, amin, mean
 from lazyframe.functions.shaping import along, broadcast_to
 from lazyframe.tensor.operands import ArrayLike, as_tensor
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["pad"]
 
-_STATISTICS = {"maximum": Tensor.max, "minimum": Tensor.min, "mean": Tensor.mean, "median": median}
+_STATISTICS = {"maximum": amax, "minimum": amin, "mean": mean, "median": median}
 _KEYWORDS = {
     "constant": "constant_values",
     "linear_ramp": "end_values",

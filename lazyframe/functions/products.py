@@ -15,6 +15,7 @@ from lazyframe.functions.ufuncs import ufunc
 from lazyframe.primitives import products, views
 from lazyframe.shapes import as_axes
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, promoted
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -25,6 +26,7 @@ __all__ = [
 
 
 @ufunc
+@memoised
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Multiply stacks of matrices. A vector is a row on the left, and a column on the right."""
     a, b = promoted(x1, x2)
@@ -37,6 +39,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return wrap(result if is_whole else views.reshape(result, result.shape[:-2] + rows + columns))
 
 
+@memoised
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
     """Sum products over pairs of axes: two lists of them, or the last and first `axes`."""
     x, y = as_tensor(a), as_tensor(b)
@@ -51,6 +54,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
     return wrap(views.reshape(read(product), rows + columns))
 
 
+@memoised
 def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Sum products over the last axis of `a` and the last but one of `b`."""
     x, y = as_tensor(a), as_tensor(b)
@@ -65,17 +69,20 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     return ravel(a).conj() @ ravel(b)
 
 
+@memoised
 def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """Sum products over the last axes."""
     x, y = as_tensor(a), as_tensor(b)
     return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
 
 
+@memoised
 def outer(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Return the product of each element of `a` with each of `b`."""
     return multiply(ravel(a)[:, None], ravel(b), out)
 
 
+@memoised
 def vecdot(
     x1: ArrayLike,
     x2: ArrayLike,

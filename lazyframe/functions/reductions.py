@@ -20,6 +20,7 @@ from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Iota, literal
 from lazyframe.shapes import Layout, as_axes, as_axis, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -33,6 +34,7 @@ LONGEST_SEARCHED_TWICE = 1 << 16
 SEARCHED_BLOCK = 4096
 
 
+@memoised
 def sum(
     a: ArrayLike,
     axis: Any = None,
@@ -126,6 +128,7 @@ def _count(x: Node, axis: Any, keepdims: bool, where: ArrayLike) -> Any:
     return count_nonzero(mask, axis, keepdims=keepdims).astype(dtypes.component(x.dtype))
 
 
+@memoised
 def mean(
     a: ArrayLike,
     axis: Any = None,
@@ -158,6 +161,7 @@ def _variance(
     return total / (maximum if isinstance(freedom, Tensor) else builtins.max)(freedom, 0)
 
 
+@memoised
 def var(
     a: ArrayLike,
     axis: Any = None,
@@ -176,6 +180,7 @@ def var(
     return deliver(as_node(variance, dtypes.component(dtype)), out)
 
 
+@memoised
 def std(
     a: ArrayLike,
     axis: Any = None,
@@ -225,6 +230,7 @@ def _first_extreme_by_blocks(kind: Reduction, rows: Node) -> Node:
     return (at + arithmetic.less.of(at, SEARCHED_BLOCK).choose(start, end - SEARCHED_BLOCK)).node
 
 
+@memoised
 def argmax(
     a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -232,6 +238,7 @@ def argmax(
     return deliver(_first_extreme(MAX, as_node(a), axis, keepdims), out)
 
 
+@memoised
 def argmin(
     a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from lazyframe.tensor.operands import (
     require_castable,
     writable,
 )
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -54,6 +56,7 @@ _REDUCTIONS = {
 _REORDERABLE = {"fmax", "fmin", "gcd", "lcm", "hypot", "logaddexp", "logaddexp2"}
 
 
+@memoised
 def apply(op: Elementwise, *arrays: ArrayLike) -> Tensor:
     """Record an elementwise primitive, in the dtype that NumPy would compute it in."""
     operands = list(map(operand, arrays))
@@ -86,11 +89,8 @@ def binary(op: Elementwise, a: ArrayLike, b: ArrayLike) -> Tensor:
         y = number_node(b, x.dtype)
     elif y and not x and y.dtype in _KEEPS.get(type(a), ()) and y.dtype in op.accepts:
         x = number_node(a, y.dtype)
-    elif not (x and y):
-        return apply(op, x or a, y or b)
-    elif x.dtype is not y.dtype or x.dtype not in op.accepts:
-        dtype = dtypes.promote((x.dtype, y.dtype))
-        return wrap(op(cast(x, dtype), cast(y, dtype))) if dtype in op.accepts else apply(op, x, y)
+    elif not (x and y and x.dtype is y.dtype and x.dtype in op.accepts):
+        return apply(op, a, b)
     if x.scopes or y.scopes or (x.shape != y.shape and x.shape and y.shape):
         return wrap(op(x, y))
     if x.device is not y.device and x.device and y.device:
@@ -107,7 +107,7 @@ class ufunc:
     def __init__(self, function: Callable[..., Tensor]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.nin = function.__code__.co_argcount
+        self.nin = inspect.unwrap(function).__code__.co_argcount
         self._kind = _REDUCTIONS.get(function.__name__)
 
     def __getattr__(self, name: str) -> Any:

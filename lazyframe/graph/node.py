@@ -133,7 +133,7 @@ class Node:
     def settle(self, value: Array) -> None:
         """Keep the computed value, and forget the history unless a transform still needs it."""
         self.value = value
-        if not any(scope.is_open for scope in self.scopes):
+        if not self.scopes or not any(scope.is_open for scope in self.scopes):
             self.op, self.inputs, self.scopes = DATA, (), NO_SCOPES
 
     def with_inputs(self, inputs: Nodes) -> Node:

@@ -2,7 +2,7 @@
 
 from lazyframe.runtime.evaluation import compute, require_concrete, value_of
 from lazyframe.runtime.pending import note_array, note_node
-from lazyframe.runtime.tiers import forget_executables
+from lazyframe.runtime.tiers import forget_executables, run_if_tiny
 from lazyframe.runtime.transfers import gpu_of, moved, wait
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "note_array",
     "note_node",
     "require_concrete",
+    "run_if_tiny",
     "value_of",
     "wait",
 ]

@@ -45,17 +45,17 @@ def compute(nodes: Iterable[Node]) -> None:
     """Give the nodes their values, computing them together."""
     with tiers.lock:
         roots = dict.fromkeys([node for node in nodes if node.value is None])
-        if not roots:
-            return
         for root in roots:
             require_concrete(root)
         if in_use:
             _compute_by_device(roots)
-        elif len(roots) > 1 or not tiers.run_if_tiny(root):
+        elif roots:
             _compute_on(None, roots)
 
 
 def _compute_on(gpu: Cuda | None, roots: Collection[Node]) -> None:
+    if not gpu and len(roots) == 1 and tiers.run_if_tiny(next(iter(roots))) is not None:
+        return
     steps, leaves = pending(roots)
     outputs = [*roots, *(x for x in _worth_keeping(steps, leaves, roots) if _gpu(x) is gpu)]
     for node, value in zip(outputs, tiers.run(leaves, steps, outputs, gpu), strict=True):
@@ -69,8 +69,7 @@ def _compute_by_device(roots: Collection[Node]) -> None:
         if _gpu(source) is not _gpu(node):
             node.settle(moved(value_of(source), node.device))
     for gpu in dict.fromkeys(map(_gpu, roots)):
-        own = dict.fromkeys(x for x in roots if x.value is None and _gpu(x) is gpu)
-        if own and (gpu or len(own) > 1 or not tiers.run_if_tiny(*own)):
+        if own := dict.fromkeys(x for x in roots if x.value is None and _gpu(x) is gpu):
             _compute_on(gpu, own)
 
 

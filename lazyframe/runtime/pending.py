@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import weakref
 
-from lazyframe.graph import BUNDLE, Node, topological
+from lazyframe.graph import BUNDLE, Node
 from lazyframe.runtime import evaluation
 
 LIMIT = 256 << 20
@@ -31,37 +31,26 @@ def note_array(nbytes: int) -> None:
 
 
 def note_node(node: Node) -> None:
-    """Count a node that a tensor is to hold, and evaluate it if its graph has grown too large."""
+    """Count a tensor's new node without scopes, and evaluate it if its graph is too large."""
     global _clock
     _clock += NODE_COST
-    node.age = age = _oldest(node, _clock)
-    if _clock - age > LIMIT and not any(
-        scope.is_open or scope.is_abstract for scope in node.scopes
-    ):
+    age, new = _clock, [node]
+    for step in new:  # a public function records a few nodes between those that are noted
+        for x in step.inputs:
+            if x.size > LARGE and x.size > 2 * step.size:
+                _summaries.append(weakref.ref(step))
+            if x.value is None and x.inputs:
+                if not x.age:
+                    x.age = _clock
+                    new.append(x)
+                elif x.age < age:
+                    age = x.age
+    for step in new:
+        step.age = age
+    if _clock - age > LIMIT:
         _measure(node)
     if len(_summaries) > _most_summaries:
         _measure_summaries()
-
-
-def _oldest(node: Node, age: int, depth: int = 0) -> int:
-    for x in node.inputs:
-        if x.size > LARGE and x.size > 2 * node.size:
-            _summaries.append(weakref.ref(node))
-        if x.value is None and x.inputs:
-            # A public function records a few nodes of its own between those that are noted.
-            if not x.age:
-                x.age = _oldest(x, _clock, depth + 1) if depth < 8 else _oldest_unnoted(x)
-            if x.age < age:
-                age = x.age
-    return age
-
-
-def _oldest_unnoted(root: Node) -> int:
-    order = topological([root], lambda x: bool(x.age) or x.value is not None)
-    for node in order:
-        if not node.age and node.value is None:
-            node.age = _oldest(node, _clock)
-    return root.age
 
 
 def _size(steps: list[Node], leaves: list[Node]) -> int:

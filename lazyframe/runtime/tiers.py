@@ -5,8 +5,8 @@ The choice depends on sizes and counts and never on the clock, so that runs repe
 
 from __future__ import annotations
 
+import contextvars
 import functools
-import math
 import os
 import threading
 from collections.abc import Hashable, Sequence
@@ -23,6 +23,7 @@ from lazyframe.dtypes import Array
 from lazyframe.graph import BUNDLE, Graph, Node, parameter
 from lazyframe.primitives.base import Composite, Nested, Patch, Pointwise
 from lazyframe.primitives.correlation import Correlate
+from lazyframe.primitives.elementwise import Broadcasting
 from lazyframe.primitives.products import MatMul
 from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Literal
@@ -47,6 +48,9 @@ os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-de
 _forced = config.tier()
 _EXPANDING = (Composite, Nested)
 _PLAIN = (Pointwise, MatMul, Correlate, Reduce)
+# NumPy warns of nothing in this context, which is far quicker to enter than an `errstate`.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
 
 
 @dataclass
@@ -90,25 +94,25 @@ def run(
     return interpreter.run(steps, {node: node.value for node in leaves}, outputs, {})
 
 
-@np.errstate(all="ignore")
-def run_if_tiny(root: Node) -> bool:
-    """Compute a few steps on small arrays without planning, which would cost more than they do."""
-    return _forced == "auto" and bool(root.inputs) and _tiny_value(root, DEEPEST_TINY) is not None
+def run_if_tiny(node: Node, depth: int = DEEPEST_TINY, is_new: bool = False) -> Array | None:
+    """Compute a few steps on small arrays without planning, which would cost more than they do.
 
-
-def _tiny_value(node: Node, depth: int) -> Array | None:
+    For a node that `is_new`, only elementwise steps count that no other thread can have seen.
+    """
     op: Any = node.op
-    if not depth or not isinstance(op, _PLAIN) or math.prod(node.shape) > MOST_TINY_ELEMENTS:
+    if not isinstance(node.op, Broadcasting if is_new else _PLAIN) or (is_new and node.age):
+        return None
+    if not depth or node.size > MOST_TINY_ELEMENTS or _forced != "auto":
         return None
     arrays = []
     for x in node.inputs:
-        array = x.value if x.value is not None else _tiny_value(x, depth - 1)
-        if array is None or (array.size > MOST_TINY_ELEMENTS and type(op) is not View):
+        array = x.value
+        if array is None:
+            array = x.op.reference() if type(x.op) is Literal else run_if_tiny(x, depth - 1, is_new)
+        if array is None or (x.size > MOST_TINY_ELEMENTS and type(op) is not View):
             return None
         arrays.append(array)
-    value: Array = op.reference(*arrays)
-    if arrays:
-        node.settle(value := np.array(value, order="C"))
+    node.settle(value := np.array(_quiet.copy().run(op.reference, *arrays), order="C"))
     return value
 
 
@@ -122,7 +126,7 @@ def _work(steps: Sequence[Node]) -> float:
     work: float = WORK_OF_A_NODE * len(steps)
     for node in steps:
         op = node.op
-        work += math.prod((node.inputs[-1] if isinstance(op, Patch) else node).shape)
+        work += (node.inputs[-1] if isinstance(op, Patch) else node).size
         if type(op) is MatMul:
             work += node.size * node.inputs[0].shape[-1] / TERMS_OF_A_PRODUCT
         elif type(op) is Correlate:

@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from lazyframe.devices import Cuda, in_use
-from lazyframe.dtypes import DType
+from lazyframe.dtypes import INTEGER, DType
 from lazyframe.errors import ShapeError, TraceError
 from lazyframe.graph import Node, constant
 from lazyframe.primitives import views
 from lazyframe.primitives.elementwise import where
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.reductions import Reduction
-from lazyframe.shapes import Layout, Shape
-from lazyframe.tensor.frames import PLAIN, RuntimeNumber, current
+from lazyframe.shapes import Layout, Shape, contiguous
+from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.operands import ArrayLike, as_node, is_known, new_array
 from lazyframe.tensor.places import (
     Place,
     Window,
     basic_place,
-    element_offset,
     index_items,
     is_mask,
+    leading_offset,
     locate,
 )
 from lazyframe.tensor.storage import (
+    SMALL_READ,
+    at_hand,
     computed,
     derived,
     exclusive_array,
     is_patched_at_once,
-    is_plain,
     located,
     patch,
     read,
@@ -84,17 +85,22 @@ class Selection(Tensor):
     _node = _view = _frame = property(_refuse)
 
 
-def get_item(tensor: Tensor, key: Any) -> Tensor:
-    base, layout = located(tensor)
-    if (offset := element_offset(layout, key)) is not None:
+def get_item(tensor: Tensor, index: Any) -> Tensor:
+    base, layout = tensor._view or (tensor, contiguous(tensor.shape))
+    key = index if isinstance(index, tuple) else (index,)
+    if (offset := leading_offset(layout, key)) is not None:
+        if shape := layout.shape[len(key) :]:
+            return view_of(base, Layout(shape, layout.strides[len(key) :], offset))
         return _element(base, offset)
     if (place := basic_place(layout, key)) is None:
+        if (picked := _picked_at_once(base, layout, key)) is not None:
+            return wrap(picked)
         items = index_items(key)
         has_traced_mask = any(is_mask(x) and not is_known(x) for x in items)
         if has_traced_mask and (masked := _masked(tensor, items)):
             return _selection(masked)
         place = locate(layout, items)
-        if not place.is_scalar and any(map(_is_array, key if isinstance(key, tuple) else (key,))):
+        if not place.is_scalar and any(map(_is_array, key)):
             # Even one without axes makes a copy, where a scalar would make a view.
             is_fixed = place.offsets is None
             return new_array(read(view_of(base, place.window)) if is_fixed else gather(base, place))
@@ -112,11 +118,26 @@ def _is_array(item: Any) -> bool:
 
 
 def _element(base: Tensor, offset: int) -> Tensor:
-    if type(base) is Tensor and current.get() is PLAIN:
-        node = read(base)
-        if node.value is not None and not node.scopes and type(node.device) is not Cuda:
-            return wrap(constant(np.array(node.value.flat[offset]), node.dtype, node.device))
+    if node := at_hand(base):
+        return wrap(constant(np.array(node.value.flat[offset]), node.dtype, node.device))  # type: ignore[union-attr]
     return wrap(read(view_of(base, Layout((), (), offset))))
+
+
+def _picked_at_once(base: Tensor, layout: Layout, key: tuple[Any, ...]) -> Node | None:
+    """Copy a few elements at computed positions, which costs less than only checking those."""
+    node, rest = at_hand(base), layout.shape[len(key) :]
+    arrays, count = [], math.prod(rest)
+    for item in key:
+        positions = at_hand(item)
+        if not positions or positions.dtype not in INTEGER or (rest and not positions.shape):
+            return None
+        arrays.append(positions.value)
+        count *= positions.size
+    if not node or count > SMALL_READ:
+        return None
+    array: Any = node.value
+    whole = array if layout is contiguous(node.shape) else views.strided(array, layout)
+    return constant(np.asarray(whole[*arrays], order="C"), node.dtype, node.device)
 
 
 def _selection(masked: Masked) -> Selection:
@@ -129,11 +150,16 @@ def _selection(masked: Masked) -> Selection:
     return selection
 
 
-def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
-    base, layout = located(tensor)
-    if (offset := element_offset(layout, key)) is not None:
-        return _set_element(base, offset, fitted(value, base.dtype, ()))
-    if (place := basic_place(layout, key)) is None:
+def set_item(tensor: Tensor, index: Any, value: ArrayLike) -> None:
+    base, layout = tensor._view or (tensor, contiguous(tensor.shape))
+    key = index if isinstance(index, tuple) else (index,)
+    if (offset := leading_offset(layout, key)) is not None:
+        if not (shape := layout.shape[len(key) :]):
+            return _set_element(base, offset, fitted(value, base.dtype, ()))
+        place: Place | None = Place(Layout(shape, layout.strides[len(key) :], offset))
+    else:
+        place = basic_place(layout, key)
+    if place is None:
         items = index_items(key)
         masked = _masked(tensor, items) if any(map(is_mask, items)) else None
         if masked and (node := _spread(masked, value, tensor.dtype)):
@@ -142,15 +168,15 @@ def set_item(tensor: Tensor, key: Any, value: ArrayLike) -> None:
     if place.offsets:
         scatter(base, place, fitted(value, tensor.dtype, place.shape))
     elif not _is_view(value, base, place.window):  # `x[i] += y` ends by assigning a view to itself
-        write(view_of(base, place.window), fitted(value, tensor.dtype, place.shape))
+        write(view_of(base, place.window), fitted(value, base.dtype, place.window.shape))
 
 
 def _set_element(base: Tensor, offset: int, value: Node) -> None:
-    if value.scopes or not (is_patched_at_once(base, value) if in_use else is_plain(base)):
-        write(view_of(base, Layout((), (), offset)), value)
-    else:
+    if is_patched_at_once(base, value):
         number = computed(value)
         exclusive_array(base).flat[offset] = number
+    else:
+        write(view_of(base, Layout((), (), offset)), value)
 
 
 def _is_view(value: ArrayLike, base: Tensor, layout: Layout) -> bool:
@@ -210,7 +236,8 @@ def gather(base: Tensor, place: Place) -> Node:
     assert place.offsets
     if 0 in place.shape:
         return views.zeros(place.shape, base.dtype)
-    return views.permute(Gather(place.window)(read(base), place.offsets), place.order)
+    picked = Gather(place.window)(read(base), place.offsets)
+    return views.permute(picked, place.order) if place.position else picked
 
 
 def scatter(base: Tensor, place: Place, value: Node, kind: Reduction | None = None) -> None:

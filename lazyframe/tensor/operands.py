@@ -49,8 +49,8 @@ def as_node(x: ArrayLike, dtype: DType | None = None) -> Node:
         node = x
     elif isinstance(x, RuntimeNumber):
         return x.node(dtype or as_dtype(x.kind))
-    elif type(x) in NUMBERS and dtype is not None:
-        return number_node(x, dtype)
+    elif type(x) in NUMBERS and (dtype is not None or type(x) is float):
+        return number_node(x, dtypes.FLOAT64 if dtype is None else dtype)
     elif type(x) in NUMBERS or isinstance(x, np.generic):
         node = literal(x, as_dtype(np.asarray(x).dtype))
     elif isinstance(x, list | tuple | range):
@@ -161,7 +161,7 @@ def new_array(node: Node) -> Tensor:
 
 def is_known(node: Node) -> bool:
     """Whether a node's value can be asked for."""
-    return not any(scope.is_abstract for scope in node.scopes)
+    return not node.scopes or not any(scope.is_abstract for scope in node.scopes)
 
 
 def concrete(node: Node, *, leaves_graph: bool = False) -> Array:

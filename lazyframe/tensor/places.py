@@ -72,23 +72,22 @@ class Place(NamedTuple):
         return own[: self.position] + picked + own[self.position :]
 
 
-def element_offset(layout: Layout, key: Any) -> int | None:
-    """Return where one element is, if the index is an int for each axis. Loops do little else."""
-    indices = key if type(key) is tuple else (key,)
+def leading_offset(layout: Layout, key: tuple[Any, ...]) -> int | None:
+    """Return where an element or a row starts, if the index is ints. Loops do little else."""
     sizes, strides, offset = layout
-    if len(indices) != len(sizes):
+    if len(key) > len(sizes):
         return None
-    for axis, index in enumerate(indices):
-        if type(index) is not int:
+    for index, size, stride in zip(key, sizes, strides):  # noqa: B905
+        if type(index) is not int or not -size <= index < size:
             return None
-        offset += _wrapped(index, sizes[axis]) * strides[axis]
+        offset += index % size * stride
     return offset
 
 
-def basic_place(layout: Layout, key: Any) -> Place | None:
+def basic_place(layout: Layout, key: tuple[Any, ...]) -> Place | None:
     """Return what an index picks, if it holds only ints, slices of ints, None and `...`."""
     items = []
-    for item in key if type(key) is tuple else (key,):
+    for item in key:
         if type(item) is slice:  # which cannot be hashed
             item = start, stop, step = item.start, item.stop, item.step
             if not _PLAIN_BOUNDS.issuperset((type(start), type(stop), type(step))):
@@ -277,7 +276,8 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
         if is_known(indices) and type(indices.device) is not Cuda:
             values = concrete(indices).astype(INT64, copy=False)
             lowest = 0
-            if values.view(UINT64).max() >= size:  # as a negative position is too
+            unsigned = values.view(UINT64)  # so that a negative position is a large one
+            if unsigned.item(unsigned.argmax()) >= size:  # `max` takes longer to start
                 _wrapped(lowest := int(values.min()), size), _wrapped(int(values.max()), size)
             if lowest >= 0 and stride == 1 and len(lookups) == 1 and indices.shape:
                 traced.append(cast(indices, INT64))  # they are the offsets, and need no copy
@@ -287,7 +287,7 @@ def offsets_of(lookups: Sequence[Lookup], start: int) -> Node:
             index = Term(cast(indices, INT64))
             index = less.of(index, 0).choose(index + size, index)
             traced.append(checked(index, size).scaled(stride).node)
-    if np.ndim(known):
+    if getattr(known, "ndim", 0):
         traced.append(from_array(known))
     elif known or not traced:
         traced.append(literal(known, INT64))

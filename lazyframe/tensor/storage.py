@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +18,6 @@ from lazyframe.primitives.views import Update, broadcast_to, reshape, strided, v
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.linked import Derived, Shared
-from lazyframe.tensor.scalars import settle_scalar
 from lazyframe.tensor.tensor import Tensor, ViewOf
 
 # A read of up to this many elements copies them, so that it does not hold on to its base, which
@@ -26,20 +27,27 @@ SMALL_READ = 4096
 SMALL_SHARE = 16
 MOST_BYTES_COMPUTED_FOR_A_PART = 1 << 30
 
+# The classes' own constructors are written in Python, and take several times as long.
+_new_tensor = functools.partial(object.__new__, Tensor)
+_new_view = functools.partial(tuple.__new__, ViewOf)
+
 
 def wrap(node: Node) -> Tensor:
     """Return a new tensor that holds `node`."""
-    tensor = object.__new__(Tensor)
+    tensor = _new_tensor()
     tensor._node, tensor._view, tensor._frame = node, None, current.get()
-    is_pending = node.value is None and not node.scopes
-    if is_pending and (node.shape or tensor._frame is not PLAIN or not settle_scalar(node)):
+    if node.value is not None or node.scopes:
+        return tensor
+    # Arithmetic on computed scalars costs less now than later.
+    is_scalar = not node.shape and tensor._frame is PLAIN and type(node.device) is not Cuda
+    if not is_scalar or runtime.run_if_tiny(node, is_new=True) is None:
         runtime.note_node(node)
     return tensor
 
 
 def located(tensor: Tensor) -> ViewOf:
     """Return the base that holds a tensor's elements, and where they are in it."""
-    return tensor._view or ViewOf(tensor, contiguous(tensor.shape))
+    return tensor._view or _new_view((tensor, contiguous(tensor.shape)))
 
 
 def claimed_device(tensor: Tensor) -> str | None:
@@ -58,8 +66,8 @@ def beside(node: Node, other: Node) -> Node:
 
 def view_of(base: Tensor, layout: Layout) -> Tensor:
     """Return a view of `base`, which is no view itself."""
-    tensor = object.__new__(Tensor)
-    tensor._node, tensor._view, tensor._frame = None, ViewOf(base, layout), base._frame
+    tensor = _new_tensor()
+    tensor._node, tensor._view, tensor._frame = None, _new_view((base, layout)), base._frame
     return tensor
 
 
@@ -82,7 +90,7 @@ def read(tensor: Tensor) -> Node:
     node = read(base)
     if node.scopes:
         return view(node, layout)
-    size = layout.size
+    size = math.prod(layout.shape)
     if (
         node.value is None
         and frame is PLAIN
@@ -95,7 +103,7 @@ def read(tensor: Tensor) -> Node:
         # A copy needs no kernel, where a view would need one for each place that a loop visits.
         if size <= node.size // 2 and layout.is_contiguous:
             return constant(value.copy(layout), node.dtype, node.device)
-    elif value is not None and size <= min(SMALL_READ, value.size // 2):
+    elif value is not None and size <= SMALL_READ and size <= node.size // 2:
         return constant(strided(value, layout).copy(), node.dtype, node.device)
     return view(node, layout)
 
@@ -114,13 +122,14 @@ def replace(base: Tensor, node: Node) -> None:
 def write(tensor: Tensor, value: Node) -> None:
     """Overwrite a tensor with a value of its dtype that broadcasts to its shape."""
     base, layout = located(tensor)
-    if layout.size == base.size and layout.is_contiguous:
+    size = layout.size
+    if size == base.size and layout.is_contiguous:
         if in_use:  # the tensor stays where it is
             value = beside(value, old := read(base))
             if old.device and value.device and old.device is not value.device:
                 raise mixed(old.device, value.device)
         replace(base, reshape(broadcast_to(value, layout.shape), base.shape))
-    elif layout.size:
+    elif size:
         require_writable(layout)
         patch(base, Update(layout), value)
 
@@ -132,19 +141,19 @@ def require_writable(layout: Layout) -> None:
 
 def patch(base: Tensor, op: Patch, *operands: Node) -> None:
     """Change a part of a tensor that is no view. In plain code that happens now, and in place."""
-    if not is_patched_at_once(base, *operands):
+    if is_patched_at_once(base, *operands):
+        arrays = list(map(computed, operands))  # first, as that lets go of the base's old content
+        op.patch(exclusive_array(base), *arrays)
+    else:
         replace(base, op(read(base), *operands))
-        return
-    runtime.compute([x for x in operands if type(x.op) is not Literal])
-    arrays = list(map(computed, operands))  # first, as that lets go of the base's old content
-    op.patch(exclusive_array(base), *arrays)
 
 
 def is_patched_at_once(base: Tensor, *operands: Node) -> bool:
     """Whether NumPy can write some values into a tensor that is no view."""
-    if in_use and Cuda in map(type, [claimed_device(base), *(x.device for x in operands)]):
-        return False
-    return is_plain(base) and not any([x.scopes for x in operands])  # noqa: C419
+    for x in operands:
+        if x.scopes or type(x.device) is Cuda:
+            return False
+    return is_plain(base) and not (in_use and type(claimed_device(base)) is Cuda)
 
 
 def computed(node: Node) -> Array:
@@ -156,7 +165,14 @@ def is_plain(base: Tensor) -> bool:
     """Whether a tensor that is no view is used by plain code, and no transform has touched it."""
     if current.get() is not PLAIN:
         return False
-    return type(base) is Shared or (type(base) is Tensor and not read(base).scopes)
+    return type(base) is Shared or (type(base) is Tensor and not base._node.scopes)  # type: ignore[union-attr]
+
+
+def at_hand(base: Tensor) -> Node | None:
+    """Return the node of a tensor that is no view, if plain code can read its array at once."""
+    node = base._node if type(base) is Tensor and current.get() is PLAIN else None
+    is_ready = node and node.value is not None and not node.scopes and type(node.device) is not Cuda
+    return node if is_ready else None
 
 
 def exclusive_array(base: Tensor) -> Array:
@@ -168,9 +184,10 @@ def exclusive_array(base: Tensor) -> Array:
         shared: Array = base.array
         return shared
     assert base._node
-    held = [base._node, runtime.value_of(base._node)]
+    held: list[Any] = [base._node, runtime.value_of(base._node)]
     if memory.references(held, 0) > 1 or memory.references(held, 1) > 1:
-        array, device = runtime.value_of(base._node), base._node.device
-        array = array.copy() if type(device) is Cuda else memory.copy(array)
-        base._node = constant(array, base._node.dtype, device)
-    return runtime.value_of(base._node)
+        node, array = held
+        held[1] = array.copy() if type(node.device) is Cuda else memory.copy(array)
+        base._node = constant(held[1], node.dtype, node.device)
+    own: Array = held[1]
+    return own

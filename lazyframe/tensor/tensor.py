@@ -6,9 +6,9 @@ Its methods only pass on to the namespace, which is still being imported when th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from lazyframe import functions as f
 from lazyframe.dtypes import Array, DType
@@ -16,6 +16,30 @@ from lazyframe.errors import Absent, ShapeError
 from lazyframe.graph import Node
 from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor.frames import Frame
+
+_Operator: TypeAlias = Callable[["Tensor", Any], "Tensor"]
+
+
+def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    """Return the methods for `x + y`, `y + x` and `x += y`, given the name of their ufunc."""
+    namespace = vars(f)
+    return (
+        lambda self, other: f.operators.forward(namespace[name], self, other),
+        lambda self, other: f.operators.reflected(namespace[name], self, other),
+        lambda self, other: f.operators.in_place(namespace[name], self, other),
+    )
+
+
+class _Function:
+    """A method that is the namespace's function of its name, which replaces this on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Callable[..., Tensor]:
+        setattr(Tensor, self.name, function := getattr(f, self.name))
+        method: Callable[..., Tensor] = function.__get__(tensor, owner)
+        return method
 
 
 class ViewOf(NamedTuple):
@@ -238,11 +262,10 @@ class Tensor:
     def __reduce__(self) -> tuple[Any, ...]:
         return f.exchange.unpickle, (f.exchange.values(self), self._view is None, self.device)
 
-    def __copy__(self) -> Tensor:
+    def __deepcopy__(self, memo: Any = None) -> Tensor:
         return f.astype(self, self.dtype)
 
-    def __deepcopy__(self, memo: Any) -> Tensor:
-        return f.astype(self, self.dtype)
+    __copy__ = __deepcopy__
 
     # Operators
 
@@ -276,122 +299,19 @@ class Tensor:
     def __ge__(self, other: Any, /) -> Tensor:
         return f.operators.forward(f.greater_equal, self, other)
 
-    def __add__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.add, self, other)
-
-    def __radd__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.add, self, other)
-
-    def __iadd__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.add, self, other)
-
-    def __sub__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.subtract, self, other)
-
-    def __rsub__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.subtract, self, other)
-
-    def __isub__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.subtract, self, other)
-
-    def __mul__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.multiply, self, other)
-
-    def __rmul__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.multiply, self, other)
-
-    def __imul__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.multiply, self, other)
-
-    def __truediv__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.divide, self, other)
-
-    def __rtruediv__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.divide, self, other)
-
-    def __itruediv__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.divide, self, other)
-
-    def __floordiv__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.floor_divide, self, other)
-
-    def __rfloordiv__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.floor_divide, self, other)
-
-    def __ifloordiv__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.floor_divide, self, other)
-
-    def __mod__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.remainder, self, other)
-
-    def __rmod__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.remainder, self, other)
-
-    def __imod__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.remainder, self, other)
-
-    def __pow__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.power, self, other)
-
-    def __rpow__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.power, self, other)
-
-    def __ipow__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.power, self, other)
-
-    def __matmul__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.matmul, self, other)
-
-    def __rmatmul__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.matmul, self, other)
-
-    def __imatmul__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.matmul, self, other)
-
-    def __lshift__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.left_shift, self, other)
-
-    def __rlshift__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.left_shift, self, other)
-
-    def __ilshift__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.left_shift, self, other)
-
-    def __rshift__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.right_shift, self, other)
-
-    def __rrshift__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.right_shift, self, other)
-
-    def __irshift__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.right_shift, self, other)
-
-    def __and__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.bitwise_and, self, other)
-
-    def __rand__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.bitwise_and, self, other)
-
-    def __iand__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.bitwise_and, self, other)
-
-    def __or__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.bitwise_or, self, other)
-
-    def __ror__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.bitwise_or, self, other)
-
-    def __ior__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.bitwise_or, self, other)
-
-    def __xor__(self, other: Any, /) -> Tensor:
-        return f.operators.forward(f.bitwise_xor, self, other)
-
-    def __rxor__(self, other: Any, /) -> Tensor:
-        return f.operators.reflected(f.bitwise_xor, self, other)
-
-    def __ixor__(self, other: Any, /) -> Tensor:
-        return f.operators.in_place(f.bitwise_xor, self, other)
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
 
     def __divmod__(self, other: Any, /) -> tuple[Tensor, Tensor]:
         return f.divmod(self, other)
@@ -401,103 +321,46 @@ class Tensor:
 
     # Methods that are functions of the namespace too
 
-    def all(self, *args: Any, **options: Any) -> Tensor:
-        return f.all(self, *args, **options)
+    all = _Function()
+    any = _Function()
+    argmax = _Function()
+    argmin = _Function()
+    argpartition = _Function()
+    argsort = _Function()
+    astype = _Function()
+    choose = _Function()
+    clip = _Function()
+    copy = _Function()
+    cumprod = _Function()
+    cumsum = _Function()
+    diagonal = _Function()
+    dot = _Function()
+    max = _Function()
+    mean = _Function()
+    min = _Function()
+    prod = _Function()
+    ravel = _Function()
+    repeat = _Function()
+    round = _Function()
+    searchsorted = _Function()
+    squeeze = _Function()
+    std = _Function()
+    sum = _Function()
+    swapaxes = _Function()
+    take = _Function()
+    trace = _Function()
+    var = _Function()
 
-    def any(self, *args: Any, **options: Any) -> Tensor:
-        return f.any(self, *args, **options)
-
-    def argmax(self, *args: Any, **options: Any) -> Tensor:
-        return f.argmax(self, *args, **options)
-
-    def argmin(self, *args: Any, **options: Any) -> Tensor:
-        return f.argmin(self, *args, **options)
-
-    def argpartition(self, *args: Any, **options: Any) -> Tensor:
-        return f.argpartition(self, *args, **options)
-
-    def argsort(self, *args: Any, **options: Any) -> Tensor:
-        return f.argsort(self, *args, **options)
-
-    def astype(self, *args: Any, **options: Any) -> Tensor:
-        return f.astype(self, *args, **options)
-
-    def choose(self, *args: Any, **options: Any) -> Tensor:
-        return f.choose(self, *args, **options)
-
-    def clip(self, *args: Any, **options: Any) -> Tensor:
-        return f.clip(self, *args, **options)
+    def nonzero(self) -> tuple[Tensor, ...]:
+        return f.nonzero(self)
 
     def conj(self) -> Tensor:
         return f.conj(self) if f.iscomplexobj(self) else self
 
     conjugate = conj
 
-    def copy(self, *args: Any, **options: Any) -> Tensor:
-        return f.copy(self, *args, **options)
-
-    def cumprod(self, *args: Any, **options: Any) -> Tensor:
-        return f.cumprod(self, *args, **options)
-
-    def cumsum(self, *args: Any, **options: Any) -> Tensor:
-        return f.cumsum(self, *args, **options)
-
-    def diagonal(self, *args: Any, **options: Any) -> Tensor:
-        return f.diagonal(self, *args, **options)
-
-    def dot(self, *args: Any, **options: Any) -> Tensor:
-        return f.dot(self, *args, **options)
-
-    def max(self, *args: Any, **options: Any) -> Tensor:
-        return f.max(self, *args, **options)
-
-    def mean(self, *args: Any, **options: Any) -> Tensor:
-        return f.mean(self, *args, **options)
-
-    def min(self, *args: Any, **options: Any) -> Tensor:
-        return f.min(self, *args, **options)
-
-    def prod(self, *args: Any, **options: Any) -> Tensor:
-        return f.prod(self, *args, **options)
-
-    def ravel(self, *args: Any, **options: Any) -> Tensor:
-        return f.ravel(self, *args, **options)
-
-    def repeat(self, *args: Any, **options: Any) -> Tensor:
-        return f.repeat(self, *args, **options)
-
-    def round(self, *args: Any, **options: Any) -> Tensor:
-        return f.round(self, *args, **options)
-
-    def searchsorted(self, *args: Any, **options: Any) -> Tensor:
-        return f.searchsorted(self, *args, **options)
-
-    def squeeze(self, *args: Any, **options: Any) -> Tensor:
-        return f.squeeze(self, *args, **options)
-
-    def std(self, *args: Any, **options: Any) -> Tensor:
-        return f.std(self, *args, **options)
-
-    def sum(self, *args: Any, **options: Any) -> Tensor:
-        return f.sum(self, *args, **options)
-
-    def swapaxes(self, *args: Any, **options: Any) -> Tensor:
-        return f.swapaxes(self, *args, **options)
-
-    def take(self, *args: Any, **options: Any) -> Tensor:
-        return f.take(self, *args, **options)
-
-    def trace(self, *args: Any, **options: Any) -> Tensor:
-        return f.trace(self, *args, **options)
-
-    def var(self, *args: Any, **options: Any) -> Tensor:
-        return f.var(self, *args, **options)
-
     def compress(self, condition: Any, *args: Any, **options: Any) -> Tensor:
         return f.compress(condition, self, *args, **options)
-
-    def nonzero(self) -> tuple[Tensor, ...]:
-        return f.nonzero(self)
 
     def reshape(self, *shape: Any, **options: Any) -> Tensor:
         return f.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
