@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
 from pathlib import Path
@@ -43,8 +44,11 @@ def _quota(root: Path = Path("/")) -> float:
             _, controllers, group = line.split(":", 2)
             names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             # A group above may set the limit, and a container sees its own group at the top.
-            for each in (own := Path(group.lstrip("/")), *own.parents):
-                folder = root / "sys/fs/cgroup" / controllers / each
+            # The mount of "cpuacct,cpu" may have another name, but "cpu" is then a link to it.
+            mounts = {controllers, *controllers.split(",")}
+            own = Path(group.lstrip("/"))
+            for mount, each in itertools.product(mounts, (own, *own.parents)):
+                folder = root / "sys/fs/cgroup" / mount / each
                 with contextlib.suppress(OSError, ValueError):  # "max" and -1 mean no limit
                     text = " ".join((folder / name).read_text() for name in names)
                     time, period = map(int, text.split())

@@ -58,14 +58,16 @@ def test_a_full_disk_costs_only_time_and_is_left_no_litter(child, tmp_path):
 
 def test_a_process_that_is_killed_while_it_writes_leaves_no_entry(child, tmp_path):
     killed = """
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the write itself is then fatal
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # The kernel cuts the first write short, and the second is where the process dies.
+        signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))
         work()
     """
-    child(killed, -signal.SIGXFSZ)
-    assert list(map(len, files(tmp_path).values())) == [99]
+    child(killed, -signal.SIGKILL)
+    ((draft, part),) = files(tmp_path).items()
+    assert len(part) == 99
     assert child("print(work())") == ["10.0"]
+    assert files(tmp_path)[draft] == part  # it had no entry's name, so nothing read or replaced it
 
 
 def test_code_for_another_processor_is_not_loaded(child, tmp_path):
@@ -91,6 +93,7 @@ def test_many_more_threads_than_cores(child):
         ("0::/", {"cpu.max": "50000 100000"}, 1),
         ("0::/", {"cpu.max": "max 100000"}, 64),
         ("2:cpu:/pod", {"cpu/cpu.cfs_quota_us": "400", "cpu/cpu.cfs_period_us": "100"}, 4),
+        ("2:cpuacct,cpu:/a", {"cpu/cpu.cfs_quota_us": "200", "cpu/cpu.cfs_period_us": "100"}, 2),
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 64),
     ],
 )
