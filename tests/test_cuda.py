@@ -290,9 +290,43 @@ class TestExchange:
         view[0], own[1, 1] = 70, 80
         assert values(view).tolist() == own[1].tolist() == [70, 80, 7, 8]
 
-    def test_a_foreign_array_cannot_enter_a_trace(self, foreign):
+    def test_a_foreign_argument_is_used_in_place(self, foreign):
+        make, _, values = foreign
+        step = lf.compile(lambda x, named: lf.sum(x.__imul__(named["by"])))
+        for k in range(3):
+            theirs = make(X + k)
+            total = step(theirs.T, {"by": make(X[:, 0])})
+            assert_array_equal(values(theirs), (X + k) * X[:, :1])
+            assert total.device == "cuda" and total == values(theirs).sum()
+
+    @pytest.mark.parametrize("way", [lambda x: x, lambda x: lf.from_dlpack(x, copy=False)])
+    def test_a_write_reaches_an_argument_on_the_same_memory(self, foreign, way):
+        make, _, values = foreign
+        step = lf.compile(lambda target, other: (target.__iadd__(10), other * 1)[1])
+        for start in (2, 4, 2):  # overlapping, apart, and overlapping again
+            theirs, wanted = make(np.arange(8.0)), np.arange(8.0)
+            found = step(way(theirs[:4]), way(theirs[start : start + 4]))
+            wanted[:4] += 10
+            assert_array_equal(found, wanted[start : start + 4])
+            assert_array_equal(values(theirs), wanted)
+
+    def test_a_foreign_array_cannot_be_captured(self, foreign):
+        theirs = foreign[0](X)
         with pytest.raises(lf.TraceError, match="from_dlpack"):
-            lf.compile(lambda x: lf.exp(x))(foreign[0](X))
+            lf.compile(lambda: lf.exp(theirs))()
+
+    def test_managed_memory_is_the_gpus(self, foreign):
+        theirs = foreign[0](X)
+        methods = {"__dlpack__": theirs.__dlpack__, "__dlpack_device__": lambda _: (13, 0)}
+        assert lf.from_dlpack(type("Managed", (), methods)()).device == "cuda"
+
+    def test_a_number_fills_a_large_shared_array(self, foreign):
+        theirs = foreign[0](np.zeros((300, 200)))
+        ours = lf.from_dlpack(theirs, copy=False)
+        ours[...] = 1
+        assert (foreign[2](theirs) == 1).all()
+        ours[...] = (wanted := np.arange(60_000.0).reshape(200, 300).T)
+        assert_array_equal(foreign[2](theirs), wanted)
 
     @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
     def test_pytorch(self, gpu, dtype):

@@ -19,7 +19,7 @@ from lazyframe.tensor.linked import Shared
 from lazyframe.tensor.storage import exclusive_array, is_plain, located, read, view_of
 from lazyframe.tensor.tensor import Tensor
 
-DLPACK_CPU, DLPACK_CUDA = 1, 2
+DLPACK_CPU, DLPACK_CUDA, DLPACK_CUDA_MANAGED = 1, 2, 13
 _UNSIGNED_CODE, _BFLOAT_CODE = 1, 4
 
 
@@ -41,7 +41,8 @@ def _on_memory(span: Any, layout: Layout) -> Tensor:
 
 def is_on_gpu(x: Any) -> bool:
     """Whether a value is another library's array on a CUDA device."""
-    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == DLPACK_CUDA
+    is_foreign = hasattr(type(x), "__dlpack_device__") and not isinstance(x, Tensor)
+    return is_foreign and x.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
 
 
 def shared_gpu_tensor(producer: Any) -> Tensor:
@@ -49,7 +50,7 @@ def shared_gpu_tensor(producer: Any) -> Tensor:
     if current.get().is_tracing:  # no guard could see it change
         raise TraceError(
             f"a {type(producer).__name__} on a GPU cannot enter a trace",
-            remedy="Make it a tensor outside, with lf.from_dlpack.",
+            remedy="Pass it as an argument, or make it a tensor outside, with lf.from_dlpack.",
         )
     device: Any = as_device(f"cuda:{producer.__dlpack_device__()[1]}")
     with runtime.gpu_of(device) as gpu:

@@ -85,6 +85,8 @@ def is_entangled(inputs: Sequence[Sequence[Array | Tensor]], written: int) -> bo
             array = x.array if isinstance(x, Shared) else x
             if isinstance(array, np.ndarray) and array.size:
                 bounds.append((*byte_bounds(array), number))
+            elif isinstance(x, Shared) and x.size:  # a GPU's addresses are in the same space
+                bounds.append((x.array.address, x.array.address + x.array.nbytes, number))
     reaching: list[tuple[int, int]] = []
     for low, high, number in sorted(bounds):
         reaching = [(end, other) for end, other in reaching if end > low]

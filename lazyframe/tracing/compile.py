@@ -12,6 +12,7 @@ from contextvars import copy_context
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
+from lazyframe import runtime
 from lazyframe.backends import Executable, compile_on, find_backend
 from lazyframe.devices import CPU, as_device
 from lazyframe.dtypes import Array
@@ -72,6 +73,12 @@ class Cache:
         entries = self._entries
         if (result := self._search(entries, args, kwargs)) is not MISS:
             return result
+        if (stand_ins := StandIns(args, kwargs)).share_gpu_arrays():
+            try:
+                return self.call(stand_ins.call[ARGS], stand_ins.call[KWARGS])
+            finally:
+                stand_ins.copy_back()
+                runtime.wait()  # their owner may go on to use them on a stream of its own
         with self._lock():
             # Another thread may have traced meanwhile, with stand-ins that failed these guards.
             if self._entries is not entries and (

@@ -15,7 +15,7 @@ from lazyframe.graph import Scope, constant, parameter
 from lazyframe.shapes import contiguous
 from lazyframe.tensor.linked import Derived
 from lazyframe.tensor.operands import ordinary
-from lazyframe.tensor.sharing import shared_tensor
+from lazyframe.tensor.sharing import is_on_gpu, shared_gpu_tensor, shared_tensor
 from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing import arrays
@@ -82,6 +82,13 @@ class StandIns:
         for source, x in self._arguments.items():
             if isinstance(x, np.ndarray):
                 self._put(source, shared_tensor(x) if arrays.is_spannable(x) else x)
+
+    def share_gpu_arrays(self) -> bool:
+        """Do the same for other libraries' arrays on GPUs, and return whether there are any."""
+        for source, x in self._arguments.items():
+            if is_on_gpu(x):
+                self._put(source, shared_gpu_tensor(x))
+        return bool(self.leaves)
 
     def add_variables(self, changing: Set[Source], ledger: Ledger) -> None:
         """Replace what has changed between calls, and the slices that batches are made of."""

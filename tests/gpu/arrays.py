@@ -123,5 +123,5 @@ class Array(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def from_dlpack(producer):
-    assert producer.__dlpack_device__()[0] == sharing.DLPACK_CUDA
+    assert producer.__dlpack_device__()[0] in (2, 13)  # kDLCUDA and kDLCUDAManaged
     return producer.__dlpack__(stream=3, max_version=(1, 0), copy=None)
