@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import linecache
 import os
-import sys
-from types import FrameType
 from typing import NoReturn
 
-_ROOT = os.path.dirname(os.path.dirname(__file__))
-LIBRARY_FOLDERS = tuple(os.path.join(_ROOT, name, "") for name in ("lazyframe", "optim"))
+from lazyframe.callers import user_frames
 
 
 def user_line() -> str:
     """Return `file:line: source` for the innermost caller outside the library."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
-        frame = frame.f_back
-    if frame is None:
+    if not (frame := next(user_frames(), None)):
         return ""
     path, number = frame.f_code.co_filename, frame.f_lineno
     return f"{os.path.basename(path)}:{number}: {linecache.getline(path, number).strip()}"

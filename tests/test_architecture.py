@@ -11,7 +11,7 @@ import lazyframe
 
 ROOT = Path(lazyframe.__file__).parent
 LAYERS = [
-    {"errors", "launcher", "config", "dtypes", "devices", "shapes", "tree"},
+    {"callers", "errors", "launcher", "config", "dtypes", "devices", "shapes", "tree"},
     {"graph"},
     {"kernel"},
     {"primitives"},

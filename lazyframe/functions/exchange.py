@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import dis
 import operator
 import sys
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from lazyframe import runtime
 from lazyframe.backends import memory
+from lazyframe.callers import callee
 from lazyframe.devices import CPU, Cuda, as_device
 from lazyframe.dtypes import BFLOAT16, Array, array_of
 from lazyframe.primitives.views import strided
@@ -74,26 +74,16 @@ def describe(tensor: Tensor, style: Callable[[Array], str] = repr) -> str:
 def to_numpy(tensor: Tensor, dtype: Any, copy: bool | None) -> Array:
     if copy is not False:
         array = array_of(values(tensor), dtype if dtype != BFLOAT16 else BFLOAT16)
-        array.flags.writeable = not _calls_an_iterator(sys._getframe(1).f_back)
+        # NumPy's iterators ask just as `asarray` does, and their writes to a copy would be lost.
+        caller = sys._getframe(1).f_back
+        if caller and _ITERATORS.intersection(caller.f_code.co_names):
+            array.flags.writeable = callee(caller) not in _ITERATORS
         return array
     if tensor.device is not CPU:
         raise ValueError(f"a tensor on {tensor.device} needs a copy, which copy=False forbids")
     view = np.asarray(values(tensor), dtype, copy=False).view()
     view.flags.writeable = False
     return view
-
-
-def _calls_an_iterator(frame: FrameType | None) -> bool:
-    """Whether a frame is in a call of NumPy's `nditer`, whose writes to a copy would be lost.
-
-    It asks for its array just as `asarray` does, so only the calling code can tell them apart.
-    """
-    if frame is None or _ITERATORS.isdisjoint(frame.f_code.co_names):
-        return False
-    steps = [x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti]
-    starts = [x.positions and x.positions[::2] for x in steps]  # a line and a column
-    pairs = zip(steps, starts, strict=True)
-    return any(str(x.argval) in _ITERATORS and at == starts[-1] for x, at in pairs)
 
 
 def dlpack_device(tensor: Tensor) -> tuple[int, int]:

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from lazyframe.devices import CPU
-from lazyframe.dtypes import REAL, Array, as_dtype
+from lazyframe.dtypes import BOOL, COMPLEX, REAL, UINT8, Array, DType, as_dtype, component
 from lazyframe.errors import TraceError
 from lazyframe.functions.shaping import reshape
+from lazyframe.graph import Node
 from lazyframe.primitives import views
-from lazyframe.primitives.arithmetic import Bitcast
+from lazyframe.primitives.arithmetic import Bitcast, imag, make_complex
+from lazyframe.primitives.elementwise import cast
 from lazyframe.shapes import Layout, Shape
 from lazyframe.tensor import sharing
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.linked import Derived, Shared
 from lazyframe.tensor.operands import ArrayLike
-from lazyframe.tensor.storage import derived, located, read, write
+from lazyframe.tensor.storage import derived, is_plain, located, read, wrap, write
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["may_share_memory", "shares_memory"]
@@ -78,11 +80,38 @@ def view(x: Tensor, spec: Any) -> Tensor:
     dtype = x.dtype if spec is None or spec is Tensor else as_dtype(spec)
     if dtype is x.dtype:
         return x[...]
-    if {dtype, x.dtype} <= REAL and dtype.itemsize == x.itemsize:
-        return derived(
-            x, lambda: Bitcast(dtype)(read(x)), lambda node: write(x, Bitcast(x.dtype)(node))
-        )
-    return sharing.reinterpreted(x, dtype)
+    is_alike = {dtype, x.dtype} <= REAL and dtype.itemsize == x.itemsize
+    if not is_alike and is_plain(located(x).base):
+        return sharing.reinterpreted(x, dtype)
+    bits = np.lib.stride_tricks.as_strided(np.empty(1, f"V{x.itemsize}"), x.shape, x.strides)
+    shape = bits.view(f"V{dtype.itemsize}").shape  # which NumPy may refuse
+    return derived(
+        x,
+        lambda: views.reshape(_bytes_as(read(x), dtype), shape),
+        lambda node: write(x, views.reshape(_bytes_as(node, x.dtype), x.shape)),
+    )
+
+
+def _bytes_as(x: Node, dtype: DType) -> Node:
+    """Return the elements of `dtype` that have a node's bytes, in order but in any shape."""
+    if x.dtype in COMPLEX:
+        column = views.reshape(x, (x.size, 1))
+        x = views.concatenate([cast(column, component(x.dtype)), imag(column)], 1)
+    if dtype in COMPLEX:
+        pairs = wrap(_bytes_as(x, component(dtype))).reshape(x.nbytes // dtype.itemsize, 2)
+        return make_complex(*map(read, pairs.T))
+    if dtype is BOOL:
+        return cast(_bytes_as(x, UINT8), BOOL)
+    if x.dtype is BOOL:
+        x = cast(x, UINT8)
+    if x.dtype.itemsize == dtype.itemsize:
+        return x if x.dtype is dtype else Bitcast(dtype)(x)
+    old, new = (as_dtype(f"u{kind.itemsize}") for kind in (x.dtype, dtype))
+    narrow, wide = sorted((old.itemsize, new.itemsize))
+    shifts = np.arange(0, 8 * wide, 8 * narrow, dtype=f"u{wide}")  # the lowest byte comes first
+    words = wrap(_bytes_as(x, old)).reshape(x.nbytes // wide, wide // old.itemsize)
+    words = words >> shifts if old.itemsize == wide else (words << shifts).sum(1, new)
+    return _bytes_as(cast(read(words), new), dtype)
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = None) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from lazyframe.callers import callee
 from lazyframe.dtypes import INTEGER, DType
 from lazyframe.errors import ShapeError, TraceError
 from lazyframe.graph import Node, constant
@@ -133,7 +135,7 @@ def _picked_at_once(base: Tensor, layout: Layout, key: tuple[Any, ...]) -> Node 
             return None
         arrays.append(positions.value)
         count *= positions.size
-    if not node or count > SMALL_READ:
+    if not node or not 0 < count <= SMALL_READ:
         return None
     array: Any = node.value
     whole = array if layout is contiguous(node.shape) else views.strided(array, layout)
@@ -154,12 +156,10 @@ def set_item(tensor: Tensor, index: Any, value: ArrayLike) -> None:
     base, layout = tensor._view or (tensor, contiguous(tensor.shape))
     key = index if isinstance(index, tuple) else (index,)
     if (offset := leading_offset(layout, key)) is not None:
-        if not (shape := layout.shape[len(key) :]):
-            return _set_element(base, offset, fitted(value, base.dtype, ()))
-        place: Place | None = Place(Layout(shape, layout.strides[len(key) :], offset))
-    else:
-        place = basic_place(layout, key)
-    if place is None:
+        if shape := layout.shape[len(key) :]:
+            return _assign(view_of(base, Layout(shape, layout.strides[len(key) :], offset)), value)
+        return _set_element(base, offset, fitted(value, base.dtype, ()))
+    if (place := basic_place(layout, key)) is None:
         items = index_items(key)
         masked = _masked(tensor, items) if any(map(is_mask, items)) else None
         if masked and (node := _spread(masked, value, tensor.dtype)):
@@ -167,8 +167,8 @@ def set_item(tensor: Tensor, index: Any, value: ArrayLike) -> None:
         place = locate(layout, items)
     if place.offsets:
         scatter(base, place, fitted(value, tensor.dtype, place.shape))
-    elif not _is_view(value, base, place.window):  # `x[i] += y` ends by assigning a view to itself
-        write(view_of(base, place.window), fitted(value, base.dtype, place.window.shape))
+    else:
+        _assign(view_of(base, place.window), value)
 
 
 def _set_element(base: Tensor, offset: int, value: Node) -> None:
@@ -179,9 +179,19 @@ def _set_element(base: Tensor, offset: int, value: Node) -> None:
         write(view_of(base, Layout((), (), offset)), value)
 
 
-def _is_view(value: ArrayLike, base: Tensor, layout: Layout) -> bool:
-    view = value._view if type(value) is Tensor else None
-    return view is not None and view.base is base and view.layout == layout
+def _assign(view: Tensor, value: ArrayLike) -> None:
+    base, layout = located(view)
+    source = value._view if type(value) is Tensor and value.base is base else None
+    if source and source.layout == layout:  # `x[i] += y` ends by assigning a view to itself
+        return
+    if not source or callee(sys._getframe(2).f_back) != "shuffle":
+        write(view, fitted(value, base.dtype, layout.shape))
+    elif source.layout.offset < layout.offset:
+        # NumPy's `shuffle` runs `x[i], x[j] = x[j], x[i]`, which would lose a row to its view.
+        # So one of its two assignments swaps the rows, and the other does nothing.
+        old = read(view)
+        write(view, read(value))
+        write(value, old)
 
 
 def _spread(masked: Masked, value: ArrayLike, dtype: DType) -> Node | None:

@@ -6,8 +6,8 @@ import sys
 from types import FrameType
 
 from lazyframe import runtime
+from lazyframe.callers import LIBRARY_FOLDERS
 from lazyframe.devices import CPU, Cuda, as_device, in_use
-from lazyframe.errors import LIBRARY_FOLDERS
 from lazyframe.graph import Node, constant
 from lazyframe.primitives.sources import Transfer
 from lazyframe.tensor.frames import current

@@ -16,12 +16,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyframe import tree
-from lazyframe.dtypes import DType
-from lazyframe.graph import ArrayType, Node
+from lazyframe.backends import interpreter
+from lazyframe.devices import Cuda
+from lazyframe.dtypes import DType, array_of
+from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Parameter, topological
 from lazyframe.primitives.sources import literal
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.frames import Recording, Transform
+from lazyframe.transforms.bodies import copied
 
 
 def is_number(value: Any) -> bool:
@@ -52,6 +55,20 @@ class Ledger:
         while frame is not self.frame and isinstance(frame, Transform):
             frame = frame.parent
         return frame is self.frame
+
+    def outcome(self, ok: Node) -> bool | None:
+        """Return and guard the value of a bool, if it follows from the numbers and no tensor."""
+        numbers = {node: number for number, node in self.inputs.values()}
+        nodes = topological([ok], lambda x: x.value is not None)
+        inputs = tuple(x for x in nodes if type(x.op) is Parameter)
+        is_simple = not any(x.dtype is BUNDLE or type(x.device) is Cuda for x in nodes)
+        if not inputs or not is_simple or not numbers.keys() >= set(inputs):
+            return None
+        leaves = {x: x for x in nodes if x in numbers or x.value is not None}
+        run = interpreter.compile(Graph(inputs, tuple(copied([ok], leaves))))
+        dtypes = [x.dtype for x in inputs]
+        given = map(numbers.__getitem__, inputs)
+        return bool(replayed(lambda *values: bool(*run(*map(array_of, values, dtypes))), *given))
 
 
 def _value(x: Any) -> Any:

@@ -10,7 +10,7 @@ import sysconfig
 import types
 from typing import Any
 
-from lazyframe.errors import LIBRARY_FOLDERS
+from lazyframe.callers import LIBRARY_FOLDERS
 
 
 class Origin(enum.Enum):

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Mapping
 from types import FrameType
 from typing import Any
 
-from lazyframe.errors import LIBRARY_FOLDERS
+from lazyframe.callers import LIBRARY_FOLDERS
 from lazyframe.tracing.reads import site_at
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from lazyframe import tree
 from lazyframe.backends import memory
+from lazyframe.callers import user_frames
 from lazyframe.devices import Cuda
 from lazyframe.dtypes import BOOL, Array, DType
 from lazyframe.errors import TraceError
@@ -128,8 +129,11 @@ class Trace(Recording):
 
     def check(self, ok: Node, error: BaseException) -> None:
         """One that is known to fail raises now. Unless it is caught, the trace ends with it."""
+        # Only where a handler is waiting is it worth each call's time to find out in Python.
+        has_handler = any(x.f_code.co_exceptiontable for x in user_frames(Trace.run.__code__))
+        holds = self.ledger.outcome(ok) if self.ledger.inputs and has_handler else None
         try:
-            super().check(ok, error)
+            super().check(ok if holds is None else literal(holds, BOOL), error)
         except BaseException as raised:
             self._failure = error if raised is error else None
             raise
