@@ -169,3 +169,8 @@ def _is_injective(shape: Shape, strides: tuple[int, ...]) -> bool:
             return 0 in shape
         reach += (size - 1) * stride
     return True
+
+
+def power_of_two(least: int) -> int:
+    """Return the smallest power of two that is no less than a positive number."""
+    return 1 << (least - 1).bit_length()

@@ -1,37 +1,14 @@
 """Runs one kernel expression over arrays, at a chosen number of lanes and for a chosen target."""
 
 import ctypes
-import itertools
 
 import numpy as np
 
 from lazyframe.backends.cpu import jit, targets
-from lazyframe.backends.cpu.instructions import constant, instruction, llvm_type
+from lazyframe.backends.cpu.function import Function, llvm_type
+from lazyframe.backends.cpu.instructions import constant, instruction
 from lazyframe.kernel.expr import Buffer, Call, Const, load, walk
 from lazyframe.kernel.index import Index
-
-
-class Function:
-    def __init__(self, target):
-        self.target, self.lines, self.definitions = target, [], {}
-        self.numbers = itertools.count()
-
-    def fresh(self):
-        return f"%v{next(self.numbers)}"
-
-    def line(self, text):
-        self.lines.append(text)
-
-    def emit(self, text):
-        name = self.fresh()
-        self.line(f"{name} = {text}")
-        return name
-
-    def label(self, name):
-        self.line(f"{name[1:]}:")
-
-    def define(self, text):
-        self.definitions[text] = None
 
 
 def _render(code, root, names, lanes):
@@ -49,7 +26,7 @@ def _render(code, root, names, lanes):
 
 def assemble(function, dtypes, lanes, target):
     """Return the code of `void map(i64 count, ptr out, ptr inputs...)`, and the result's dtype."""
-    code, names = Function(target), {}
+    code, names = Function(target, {}), {}
     parameters = [load(Buffer(np.dtype(dtype), 1), Index()) for dtype in dtypes]
     body = function(*parameters)
     for number, x in enumerate(parameters):

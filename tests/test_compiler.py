@@ -213,3 +213,15 @@ def test_an_update_of_some_columns_from_another_needs_no_temporary():
         a[1:, 1:] -= a[1:, :1] * a[:1, 1:]
 
     assert "an arena of 0 B" in lf.compile(update).explain(lf.ones((300, 300)))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int16", "complex64"])
+@pytest.mark.parametrize("total", ["sum", "max", "any"])
+def test_a_total_reads_the_parts_of_a_concatenation_where_they_are(built, total, dtype):
+    def energy(xp, x):
+        bonds = xp.pad(x * xp.roll(x, 1, 1), ((1, 0), (0, 0)), constant_values=-1)
+        return getattr(xp, total)(bonds.real if total == "max" else bonds)
+
+    x = whole_numbers(301, 203, dtype=dtype)
+    assert lf.compile(lambda x: energy(lf, x))(x) == energy(np, x)
+    assert built[-1][1].arena_bytes < x.nbytes / 10

@@ -56,3 +56,11 @@ def test_the_gradient_matches_differences(name, is_complex):
 )
 def test_slopes_at_the_edges(function, at, slope):
     assert float(lf.grad(function)(lf.asarray(float(at)))) == slope
+
+
+def test_the_slopes_of_logaddexp_add_up_to_one_at_any_size():
+    a = np.array([1e20, -np.inf, np.inf, 3, -800])
+    b = np.array([1e20, -np.inf, 0, 3, 0])
+    slopes = lf.grad(lambda a, b: lf.logaddexp(a, b).sum(), (0, 1))(a, b)
+    np.testing.assert_array_equal(slopes, [[0.5, 0.5, 1, 0.5, 0], [0.5, 0.5, 0, 0.5, 1]])
+    assert lf.grad(lf.grad(lf.logaddexp))(3.0, 3.0) == 0.25

@@ -65,3 +65,17 @@ def test_convolutions_of_sizes_that_have_tiles(images, channels, filters, side, 
     slopes = lf.grad(loss, (0, 1), has_aux=True)
     found, expected = (lf.compile(slopes, backend=b)(x, w, skip) for b in ("cpu", "interpreter"))
     lf.tree.map(np.testing.assert_array_equal, found, expected)
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("run", [lambda f: f, lf.compile])
+def test_taps_that_are_not_finite_do_not_reach_past_the_ends(run, mode):
+    x, taps = np.arange(1.0, 41), np.array([np.inf, 2, 1, 3, np.nan, 1])
+    for short in (taps, taps[:4], taps[::-1].copy()):
+        slide = run(lambda x, short: lf.convolve(x, short, mode))
+        np.testing.assert_array_equal(slide(lf.asarray(x), short), np.convolve(x, short, mode))
+        both = run(lf.vmap(lambda x, short: lf.correlate(x, short, mode), (0, None)))
+        expected = np.correlate(x, short, mode)
+        np.testing.assert_array_equal(both(np.stack([x, -x]), short), [expected, -expected])
+    slope = run(lf.grad(lambda x: lf.convolve(x, taps[:4], "valid").sum()))(x)
+    np.testing.assert_array_equal(slope, np.correlate(np.ones(37), taps[:4], "full"))

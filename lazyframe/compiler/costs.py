@@ -8,13 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lazyframe.compiler.nests import Product, as_product
-from lazyframe.kernel.expr import Buffer, Load, instructions
+from lazyframe.kernel.expr import Buffer, Load
 from lazyframe.kernel.loops import Pass, Store, is_shifted, shifts, volume
 
 # Of one core, in a nanosecond. These only have to rank choices, so one set serves all targets.
 BYTES_COMPUTED = 400
 BYTES_MOVED = 60
-BYTES_MULTIPLIED = 400
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,6 @@ class Profile:
 
     each: Pass
     product: Product | None
-    instructions: int
     cost: float
     traffic: dict[Buffer, int]  # bytes
     most_rows: int
@@ -43,12 +41,11 @@ def profile(each: Pass) -> Profile:
         touched = volume(access.axes)
         traffic[buffer] = min(traffic[buffer] + touched * buffer.dtype.itemsize, buffer.nbytes)
         aligned[buffer] = math.gcd(aligned.get(buffer, 0), _aligned_rows(each, access))
-    count = sum(map(instructions, each.exprs))
     width = max((expr.dtype.itemsize for expr in each.exprs), default=1)
-    work = each.size * width * (1 / BYTES_MULTIPLIED if product else (count + 1) / BYTES_COMPUTED)
+    work = each.size * width * (1 if product else each.instructions + 1) / BYTES_COMPUTED
     work += sum(volume(shift.axes) for x in each.accesses for shift in shifts(x))
     cost = work + sum(traffic.values()) / BYTES_MOVED
-    return Profile(each, product, count, cost, traffic, _most_rows(each, product), aligned)
+    return Profile(each, product, cost, traffic, _most_rows(each, product), aligned)
 
 
 def _aligned_rows(each: Pass, access: Load | Store) -> int:

@@ -7,13 +7,13 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lazyframe.dtypes import UINT8, DType
 from lazyframe.graph import Graph, Node
 from lazyframe.kernel import values
-from lazyframe.kernel.expr import Buffer, Expr, instructions, walk
+from lazyframe.kernel.expr import Buffer, Expr, Monoid, count_instructions, load
 from lazyframe.kernel.index import Axis, Index, NeedsCut, NeedsRuns, NotAffine, flat
 from lazyframe.kernel.loops import Pass, Program, Repeat, Store, is_shifted, volume
 from lazyframe.primitives.base import Patch, Pointwise, Primitive
@@ -21,6 +21,7 @@ from lazyframe.primitives.elementwise import Broadcasting
 from lazyframe.primitives.indexing import Gather
 from lazyframe.primitives.loop import Loop, known_turns
 from lazyframe.primitives.products import MatMul
+from lazyframe.primitives.reductions import Reduce
 from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import Concatenate, View
 from lazyframe.shapes import Shape
@@ -150,7 +151,25 @@ class _Lowering:
             else:
                 passes.append(Pass(tuple(nest.axes), tuple(nest.stores), frozenset(nest.ordered)))
                 nest.pieces.pop()
+        if nest.is_total and len(passes) > 1:
+            assert isinstance(node.op, Reduce)
+            return _totalled(passes, node.op.kind)
         return passes
+
+
+def _totalled(passes: Sequence[Pass], monoid: Monoid) -> list[Pass]:
+    """Given passes that each store a part of one total, keep those apart and then join them."""
+    (total,) = passes[0].writes
+    parts = {each: replace(total) for each in passes}
+
+    def apart(each: Pass) -> Pass:
+        return replace(each, stores=tuple(replace(x, buffer=parts[each]) for x in each.stores))
+
+    def joined(store: Store) -> Store:
+        terms = (load(part, store.index) for part in parts.values())
+        return replace(store, value=functools.reduce(monoid.combine, terms))
+
+    return [*map(apart, passes), Pass((), tuple(map(joined, passes[0].stores)))]
 
 
 class _Loop(NamedTuple):
@@ -171,6 +190,7 @@ class _Nest:
         self.lowering, self.root = lowering, root
         self.result = _Operand(self, root)
         self.pieces: list[dict[int, _Loop]] = [{}]
+        self.is_total = isinstance(root.op, Reduce) and root.size == 1  # so its fold may be cut
         self.cuts_left = 0 if isinstance(root.op, Patch) else MOST_CUTS + len(root.inputs)
 
     def restart(self) -> None:
@@ -190,7 +210,7 @@ class _Nest:
             self.origin |= {axis: (number, place) for place, axis in enumerate(axes)}
             self.axes += axes
             self.ordered += axes if ordered else ()
-            self.cuttable += () if folded or ordered else axes[:1]
+            self.cuttable += () if ordered or (folded and not self.is_total) else axes[:1]
             indices.append(flat(axes).shifted(start))
         return indices
 
@@ -314,4 +334,4 @@ def _cost(node: Node) -> int:
 @functools.lru_cache(maxsize=1024)
 def _instructions(op: Broadcasting, dtype: DType, inputs: Sequence[DType]) -> int:
     elements = (values.fetch(values.allocate(x, 1), x, Index()) for x in inputs)
-    return sum(map(instructions, walk(values.stored(op.element(dtype, *elements), dtype))))
+    return count_instructions(values.stored(op.element(dtype, *elements), dtype))

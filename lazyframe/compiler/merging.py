@@ -23,7 +23,7 @@ def merged(first: Profile, second: Profile) -> Pass | None:
     most = MOST_AFTER_A_PRODUCT if first.product else MOST_INSTRUCTIONS
     if (
         second.product
-        or first.instructions + second.instructions > most
+        or a.instructions + b.instructions > most
         or len(a.folds) + len(b.folds) > MOST_FOLDS
         or len(first.traffic | second.traffic) > MOST_BUFFERS
     ):

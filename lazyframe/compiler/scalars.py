@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lazyframe.compiler.lowering import Lowered
 from lazyframe.compiler.nests import unrolled
-from lazyframe.kernel.expr import Buffer, Expr, Load, instructions, load
+from lazyframe.kernel.expr import Buffer, Expr, Load, load
 from lazyframe.kernel.index import Index
 from lazyframe.kernel.loops import Pass, Repeat, Store, is_shifted
 
@@ -43,7 +43,7 @@ class _Block:
         initial = self.result.initial
         bases = {x: initial[x] for x in each.writes if x in initial}
         needed = {*each.reads, *bases.values()}
-        cost = each.size * (1 + sum(map(instructions, each.exprs)))
+        cost = each.size * (1 + each.instructions)
         is_whole = all(x.size <= MOST_ELEMENTS for x in each.writes) and not any(
             map(is_shifted, each.stores)
         )

@@ -14,7 +14,7 @@ from lazyframe.functions.logic import isnan
 from lazyframe.functions.padding import pad
 from lazyframe.functions.shaping import along, atleast_1d, broadcast_to, flip, moveaxis, ravel
 from lazyframe.functions.sorting import argsort, searchsorted
-from lazyframe.primitives.correlation import Correlate
+from lazyframe.primitives import correlation
 from lazyframe.primitives.elementwise import cast
 from lazyframe.shapes import as_axes, as_axis
 from lazyframe.tensor.operands import ArrayLike, as_tensor, promoted
@@ -149,13 +149,12 @@ def _slide(long: Tensor, short: Tensor, mode: str) -> Tensor:
     if long.ndim != 1 or short.ndim != 1 or not short.size:
         raise ShapeError("it takes two vectors that are not empty")
     reach = short.size - 1
-    margins = {"valid": 0, "same": (reach - reach // 2, reach // 2), "full": reach}
+    margins = {"valid": (0, 0), "same": (reach - reach // 2, reach // 2), "full": (reach, reach)}
     if mode not in margins:
         raise ValueError(f"there is no mode {mode!r}: choose from {list(margins)}")
-    padded = pad(long, margins[mode]) if mode != "valid" else long
-    a, b = promoted(padded, short)
+    a, b = promoted(long, short)
     wide = widened(a.dtype)
-    return wrap(cast(Correlate()(cast(a, wide), cast(b, wide)), a.dtype))
+    return wrap(cast(correlation.correlate(cast(a, wide), cast(b, wide), *margins[mode]), a.dtype))
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:

@@ -297,7 +297,7 @@ def routine(function: Callable[..., Expr]) -> Callable[..., Expr]:
 def signature(function: Callable[..., Expr], dtypes: tuple[DType, ...]) -> tuple[DType, int]:
     """Return a routine's dtype and its number of instructions."""
     body = function(*(load(Buffer(dtype, 1), Index()) for dtype in dtypes))
-    return body.dtype, sum(map(instructions, walk([body])))
+    return body.dtype, count_instructions([body])
 
 
 def instructions(expr: Expr) -> int:
@@ -312,6 +312,10 @@ def instructions(expr: Expr) -> int:
         case Apply(opcode="quot" | "rem"):
             return 30
     return 0 if isinstance(expr, Const | Load) else 1
+
+
+def count_instructions(roots: Iterable[Expr]) -> int:
+    return sum(map(instructions, walk(roots)))
 
 
 def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> list[Expr]:

@@ -68,7 +68,7 @@ class Index(NamedTuple):
         """The lowest and the highest value."""
         return self.layout.span
 
-    def stride(self, axis: Axis) -> int:
+    def stride(self, axis: Axis | None) -> int:
         for other, stride in self.terms:
             if other is axis:
                 return stride

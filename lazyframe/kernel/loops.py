@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, reindexed, walk
+from lazyframe.kernel.expr import Buffer, Expr, Fold, Load, Position, instructions, reindexed, walk
 from lazyframe.kernel.index import Axis, Index
 
 
@@ -46,6 +46,10 @@ class Pass:
     @cached_property
     def exprs(self) -> list[Expr]:
         return walk(part for store in self.stores for part in store.parts)
+
+    @cached_property
+    def instructions(self) -> int:
+        return sum(map(instructions, self.exprs))
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -201,6 +205,10 @@ def volume(axes: Iterable[Axis]) -> int:
 def is_plain_loop(each: Pass) -> bool:
     """Whether a pass is one loop of independent steps, which is the same code at any length."""
     return len(each.axes) == 1 and not each.folds and not each.ordered
+
+
+def bytes_apart(access: Load | Store, axis: Axis) -> int:
+    return abs(access.index.stride(axis)) * access.buffer.dtype.itemsize
 
 
 def shifts(access: Load | Store) -> tuple[Expr, ...]:

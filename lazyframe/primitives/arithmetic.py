@@ -8,25 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import (
-    ALL,
-    BOOL,
-    BOOLEAN,
-    COMPLEX,
-    COMPLEX64,
-    COMPLEX128,
-    FLOAT32,
-    FLOAT64,
-    FLOATING,
-    HALF,
-    INEXACT,
-    INTEGER,
-    NUMERIC,
-    REAL,
-    Array,
-    DType,
-    component,
-)
+from lazyframe import dtypes
+from lazyframe.dtypes import ALL, BOOL, COMPLEX, FLOATING, INTEGER, NUMERIC, REAL, Array, DType
 from lazyframe.errors import DTypeError
 from lazyframe.graph import ArrayType, Node
 from lazyframe.kernel import values
@@ -38,13 +21,19 @@ from lazyframe.primitives.base import Operand, Pointwise
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
 
+_BITS = INTEGER | dtypes.BOOLEAN
+
 
 def _boolean(dtype: DType) -> DType:
     return BOOL
 
 
 def _from_bits(bits: Expr, dtype: DType) -> Expr:
-    return half.widen(bits.bitcast(np.dtype("u2")), dtype) if dtype in HALF else bits.bitcast(dtype)
+    return (
+        half.widen(bits.bitcast(np.dtype("u2")), dtype)
+        if dtype in dtypes.HALF
+        else bits.bitcast(dtype)
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +106,7 @@ minimum = Elementwise(
 
 def join(real: Array, imag: Array) -> Array:
     """Return complex numbers with just these parts, which `real + 1j * imag` would not."""
-    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, COMPLEX64))
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, dtypes.COMPLEX64))
     result.real, result.imag = real, imag
     return result
 
@@ -125,10 +114,10 @@ def join(real: Array, imag: Array) -> Array:
 # As in JAX, a cotangent pairs with a tangent by the real part of their plain product.
 make_complex: Elementwise = Elementwise(
     "make_complex",
-    frozenset({FLOAT32, FLOAT64}),
+    frozenset({dtypes.FLOAT32, dtypes.FLOAT64}),
     join,
     emit=Complex,
-    gives=lambda dtype: COMPLEX64 if dtype == FLOAT32 else COMPLEX128,
+    gives=lambda dtype: dtypes.COMPLEX64 if dtype == dtypes.FLOAT32 else dtypes.COMPLEX128,
     tangent=lambda result, a, b, da, db: make_complex.of(da, db),
     adjoint=lambda cotangent, a, b: (cotangent.to(a.dtype), -imag.of(cotangent)),
 )
@@ -138,7 +127,7 @@ imag: Elementwise = Elementwise(
     np.imag,
     emit=None,
     emit_complex=lambda z: z.imag,
-    gives=component,
+    gives=dtypes.component,
     tangent=lambda result, z, dz: imag.of(dz),
     adjoint=lambda cotangent, z: (make_complex.of(0, -cotangent),),
 )
@@ -185,7 +174,7 @@ absolute: Elementwise = Elementwise(
     np.abs,
     emit=exact.absolute,
     emit_complex=complex_arithmetic.absolute,
-    gives=component,
+    gives=dtypes.component,
     tangent=_absolute_tangent,
 )
 sign: Elementwise = Elementwise(
@@ -231,11 +220,15 @@ def _on_floats(rounding: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return lambda x: rounding(x) if x.dtype in FLOATING else x
 
 
-floor = Elementwise("floor", REAL | BOOLEAN, np.floor, emit=_on_floats(formats.floor))
-ceil = Elementwise("ceil", REAL | BOOLEAN, np.ceil, emit=_on_floats(formats.ceil))
-trunc = Elementwise("trunc", REAL | BOOLEAN, np.trunc, emit=_on_floats(formats.trunc))
+floor = Elementwise("floor", REAL | dtypes.BOOLEAN, np.floor, emit=_on_floats(formats.floor))
+ceil = Elementwise("ceil", REAL | dtypes.BOOLEAN, np.ceil, emit=_on_floats(formats.ceil))
+trunc = Elementwise("trunc", REAL | dtypes.BOOLEAN, np.trunc, emit=_on_floats(formats.trunc))
 rint = Elementwise(
-    "rint", INEXACT, np.rint, emit=formats.rint, emit_complex=lambda z: values.each(formats.rint, z)
+    "rint",
+    dtypes.INEXACT,
+    np.rint,
+    emit=formats.rint,
+    emit_complex=lambda z: values.each(formats.rint, z),
 )
 
 
@@ -263,9 +256,9 @@ fmod = Elementwise(
 )
 gcd = Elementwise("gcd", INTEGER, np.gcd, emit=None)
 
-bitwise_and = Elementwise("bitwise_and", INTEGER | BOOLEAN, np.bitwise_and, emit=Expr.__and__)
-bitwise_or = Elementwise("bitwise_or", INTEGER | BOOLEAN, np.bitwise_or, emit=Expr.__or__)
-bitwise_xor = Elementwise("bitwise_xor", INTEGER | BOOLEAN, np.bitwise_xor, emit=Expr.__xor__)
-bitwise_invert = Elementwise("bitwise_invert", INTEGER | BOOLEAN, np.invert, emit=Expr.__invert__)
+bitwise_and = Elementwise("bitwise_and", _BITS, np.bitwise_and, emit=Expr.__and__)
+bitwise_or = Elementwise("bitwise_or", _BITS, np.bitwise_or, emit=Expr.__or__)
+bitwise_xor = Elementwise("bitwise_xor", _BITS, np.bitwise_xor, emit=Expr.__xor__)
+bitwise_invert = Elementwise("bitwise_invert", _BITS, np.invert, emit=Expr.__invert__)
 left_shift = Elementwise("left_shift", INTEGER, np.left_shift, emit=exact.left_shift)
 right_shift = Elementwise("right_shift", INTEGER, np.right_shift, emit=exact.right_shift)

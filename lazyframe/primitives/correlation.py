@@ -14,47 +14,75 @@ import numpy as np
 from lazyframe.dtypes import Array
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
-from lazyframe.kernel.expr import fold
+from lazyframe.kernel.expr import fold, position, select
 from lazyframe.kernel.index import combine
-from lazyframe.primitives.base import Nest, Operand, Primitive, Tangents
+from lazyframe.primitives.arithmetic import less
+from lazyframe.primitives.base import Nest, Operand, Tangents
 from lazyframe.primitives.batching import Batch
-from lazyframe.primitives.elementwise import add, multiply
-from lazyframe.primitives.products import matmul
+from lazyframe.primitives.elementwise import Term, multiply
+from lazyframe.primitives.products import Bilinear, sum_of_products
 from lazyframe.primitives.reductions import SUM
+from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.views import concatenate, in_each, reshape, slice_axis, view, zeros
 from lazyframe.shapes import Layout
 
 
 @dataclass(frozen=True, slots=True)
-class Correlate(Primitive):
-    """`result[i] = sum(long[i + k] * short[k])`, for one dtype that is not half precision."""
+class Correlate(Bilinear):
+    """`result[i] = sum(long[i + k] * short[k])`, for one dtype that is not half precision.
+
+    The first `margin` elements of `long` are padding. Their terms are left out, since an infinity
+    in `short` would make them NaN.
+    """
+
+    margin: int = 0
 
     def infer(self, long: Node, short: Node) -> ArrayType:
         return ArrayType((long.size - short.size + 1,), long.dtype)
 
     def reference(self, long: Array, short: Array) -> Array:
-        return np.convolve(long, short[::-1], "valid")
+        if not self.margin:
+            return np.convolve(long, short[::-1], "valid")
+        full = np.convolve(long[self.margin :], short[::-1])
+        return np.pad(full, (self.margin, 0))[short.size - 1 : long.size]
 
     def build(self, nest: Nest, long: Operand, short: Operand) -> None:
         (at,), (inner,) = nest.loops(nest.result.shape), nest.loops(short.shape, folded=True)
-        term = multiply.element(long.dtype, long[combine([(at, 1), (inner, 1)], 0)], short[inner])
+        place, tap = combine([(at, 1), (inner, 1)]), short[inner]
+        if self.margin:
+            tap = values.each(lambda part: select(position(place) < self.margin, 0, part), tap)
+        term = multiply.element(long.dtype, long[place], tap)
         nest.store(at, values.each(lambda part: fold(SUM, inner.axes, part), term))
-
-    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
-        left = tangents[0] and self(tangents[0], primals[1])
-        right = tangents[1] and self(primals[0], tangents[1])
-        return add(left, right) if left and right else left or right
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         if linear[1]:
             return None, self(inputs[0], cotangent)
         shorter, longer = sorted((cotangent, inputs[1]), key=lambda x: x.size)
-        margin = zeros((shorter.size - 1,), shorter.dtype)
-        backwards = slice_axis(shorter, 0, slice(None, None, -1))
-        return self(concatenate([margin, longer, margin], 0), backwards), None
+        return correlate(longer, _backwards(shorter), shorter.size - 1, shorter.size - 1), None
 
     def batch(self, result: Node, long: Batch, short: Batch) -> Node:
         layout = Layout(result.shape + short.shape, (1, 1))
         windows = view(long.node, in_each(layout, long) if long.is_mapped else layout)
-        columns = reshape(short.node, (*short.node.shape, 1))
-        return reshape(matmul(windows, columns), (long.size, *result.shape))
+        taps = Term(short.aligned(2))
+        if self.margin:
+            places = Term(view(Iota(long.shape[0])(), layout))
+            taps = less.of(places, self.margin).choose(0, taps)
+        a, b = (reshape(x, (1,) * (3 - x.ndim) + x.shape) for x in (windows, taps.node))
+        return sum_of_products(a, b, [2])
+
+
+def correlate(long: Node, short: Node, before: int, after: int) -> Node:
+    """Slide `short` along `long`, over whose ends it may reach by fewer elements than it has."""
+
+    def entering(long: Node, short: Node, reach: int) -> Node:
+        if not reach:
+            return zeros((0,), long.dtype)
+        parts = zeros((reach,), long.dtype), slice_axis(long, 0, slice(short.size - 1))
+        return Correlate(reach)(concatenate(parts, 0), short)
+
+    leaving = _backwards(entering(_backwards(long), _backwards(short), after))
+    return concatenate([entering(long, short, before), Correlate()(long, short), leaving], 0)
+
+
+def _backwards(x: Node) -> Node:
+    return slice_axis(x, 0, slice(None, None, -1))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyframe.dtypes import COMPLEX, FLOAT32, FLOAT64, FLOATING, INEXACT, NUMERIC, Array
+from lazyframe.kernel.expr import Expr
 from lazyframe.kernel.math import (
     circular,
     complex_functions,
@@ -17,7 +18,7 @@ from lazyframe.kernel.math import (
     logarithm,
     powers,
 )
-from lazyframe.primitives.arithmetic import bitwise_and, join, nonzero
+from lazyframe.primitives.arithmetic import absolute, bitwise_and, join, less, nonzero
 from lazyframe.primitives.elementwise import Elementwise, Term, equal
 
 
@@ -27,6 +28,16 @@ def _in_float64(ufunc: np.ufunc) -> Callable[..., Any]:
         ufunc(*arrays, dtype=FLOAT64).astype(FLOAT32)
         if arrays[0].dtype == FLOAT32
         else ufunc(*arrays)
+    )
+
+
+def _analytic(
+    numpy: Callable[..., Any], emit: Callable[[Expr], Expr], tangent: Callable[..., Term]
+) -> Elementwise:
+    """Return a function of real and of complex numbers, which both have the name of `emit`."""
+    name = emit.__name__
+    return Elementwise(
+        name, INEXACT, numpy, emit, getattr(complex_functions, name), tangent=tangent
     )
 
 
@@ -63,14 +74,7 @@ def _tan(z: Array) -> Any:
     return join(turned.imag, -turned.real)
 
 
-sqrt = Elementwise(
-    "sqrt",
-    INEXACT,
-    np.sqrt,
-    emit=formats.sqrt,
-    emit_complex=complex_functions.sqrt,
-    partials=lambda result, x: (0.5 / result,),
-)
+sqrt = _analytic(np.sqrt, formats.sqrt, lambda y, x, dx: dx * (0.5 / y))
 cbrt = Elementwise(
     "cbrt",
     FLOATING,
@@ -110,125 +114,34 @@ power: Elementwise = Elementwise(
     partials=_power_partials,
 )
 
-exp = Elementwise(
-    "exp",
-    INEXACT,
-    np.exp,
-    emit=exponential.exp,
-    emit_complex=complex_functions.exp,
-    partials=lambda result, x: (result,),
-)
-exp2 = Elementwise(
-    "exp2",
-    INEXACT,
-    np.exp2,
-    emit=exponential.exp2,
-    emit_complex=complex_functions.exp2,
-    partials=lambda result, x: (result * math.log(2),),
-)
-expm1 = Elementwise(
-    "expm1",
-    INEXACT,
-    _expm1,
-    emit=exponential.expm1,
-    emit_complex=complex_functions.expm1,
-    partials=lambda result, x: (exp.of(x),),
-)
-log: Elementwise = Elementwise(
-    "log",
-    INEXACT,
-    _in_float64(np.log),
-    emit=logarithm.log,
-    emit_complex=complex_functions.log,
-    tangent=lambda result, x, dx: dx / x,
-)
-log2 = Elementwise(
-    "log2",
-    INEXACT,
-    np.log2,
-    emit=logarithm.log2,
-    emit_complex=complex_functions.log2,
-    tangent=lambda result, x, dx: dx / (x * math.log(2)),
-)
-log10 = Elementwise(
-    "log10",
-    INEXACT,
-    np.log10,
-    emit=logarithm.log10,
-    emit_complex=complex_functions.log10,
-    partials=lambda result, x: (math.log10(math.e) / x,),
-)
-log1p = Elementwise(
-    "log1p",
-    INEXACT,
-    _log1p,
-    emit=logarithm.log1p,
-    emit_complex=complex_functions.log1p,
-    tangent=lambda result, x, dx: dx / (1 + x),
-)
+exp = _analytic(np.exp, exponential.exp, lambda y, x, dx: dx * y)
+exp2 = _analytic(np.exp2, exponential.exp2, lambda y, x, dx: dx * (y * math.log(2)))
+expm1 = _analytic(_expm1, exponential.expm1, lambda y, x, dx: dx * exp.of(x))
+log: Elementwise = _analytic(_in_float64(np.log), logarithm.log, lambda y, x, dx: dx / x)
+log2 = _analytic(np.log2, logarithm.log2, lambda y, x, dx: dx / (x * math.log(2)))
+log10 = _analytic(np.log10, logarithm.log10, lambda y, x, dx: dx * (math.log10(math.e) / x))
+log1p = _analytic(_log1p, logarithm.log1p, lambda y, x, dx: dx / (1 + x))
 
 
-def _share(x: Term, total: Term) -> Term:
-    """Return `exp(x - total)`, which is 1 where both are the same infinity."""
-    return exp.of(equal.of(x, total).choose(0, x - total))
+def _shares(result: Term, a: Term, b: Term) -> tuple[Term, Term]:
+    """Return each exponential's share of their sum. Two like infinities have half each."""
+    is_tied = bitwise_and.of(equal.of(a, b), equal.of(absolute.of(a), math.inf))
+    is_less = less.of(lead := is_tied.choose(0, a - b), 0)
+    ratio = exp.of(is_less.choose(lead, -lead))
+    larger = 1 / (1 + ratio)
+    return is_less.choose(ratio * larger, larger), is_less.choose(larger, ratio * larger)
 
 
-logaddexp = Elementwise(
-    "logaddexp",
-    FLOATING,
-    np.logaddexp,
-    emit=logarithm.logaddexp,
-    partials=lambda result, a, b: (_share(a, result), _share(b, result)),
-)
+logaddexp = Elementwise("logaddexp", FLOATING, np.logaddexp, logarithm.logaddexp, partials=_shares)
 
-sin: Elementwise = Elementwise(
-    "sin",
-    INEXACT,
-    np.sin,
-    emit=circular.sin,
-    emit_complex=complex_functions.sin,
-    partials=lambda result, x: (cos.of(x),),
+sin: Elementwise = _analytic(np.sin, circular.sin, lambda y, x, dx: dx * cos.of(x))
+cos: Elementwise = _analytic(np.cos, circular.cos, lambda y, x, dx: dx * -sin.of(x))
+tan = _analytic(_tan, circular.tan, lambda y, x, dx: dx * (1 + y * y))
+asin = _analytic(
+    _in_float64(np.arcsin), circular.asin, lambda y, x, dx: dx / sqrt.of((1 - x) * (1 + x))
 )
-cos: Elementwise = Elementwise(
-    "cos",
-    INEXACT,
-    np.cos,
-    emit=circular.cos,
-    emit_complex=complex_functions.cos,
-    partials=lambda result, x: (-sin.of(x),),
-)
-tan = Elementwise(
-    "tan",
-    INEXACT,
-    _tan,
-    emit=circular.tan,
-    emit_complex=complex_functions.tan,
-    partials=lambda result, x: (1 + result * result,),
-)
-asin = Elementwise(
-    "asin",
-    INEXACT,
-    _in_float64(np.arcsin),
-    emit=circular.asin,
-    emit_complex=complex_functions.asin,
-    tangent=lambda result, x, dx: dx / sqrt.of((1 - x) * (1 + x)),
-)
-acos = Elementwise(
-    "acos",
-    INEXACT,
-    np.arccos,
-    emit=circular.acos,
-    emit_complex=complex_functions.acos,
-    tangent=lambda result, x, dx: -dx / sqrt.of((1 - x) * (1 + x)),
-)
-atan = Elementwise(
-    "atan",
-    INEXACT,
-    np.arctan,
-    emit=circular.atan,
-    emit_complex=complex_functions.atan,
-    tangent=lambda result, x, dx: dx / (1 + x * x),
-)
+acos = _analytic(np.arccos, circular.acos, lambda y, x, dx: -dx / sqrt.of((1 - x) * (1 + x)))
+atan = _analytic(np.arctan, circular.atan, lambda y, x, dx: dx / (1 + x * x))
 
 
 def _atan2_partials(result: Term, y: Term, x: Term) -> tuple[Term, Term]:
@@ -237,60 +150,18 @@ def _atan2_partials(result: Term, y: Term, x: Term) -> tuple[Term, Term]:
 
 
 atan2 = Elementwise(
-    "atan2",
-    FLOATING,
-    _in_float64(np.arctan2),
-    emit=circular.atan2,
-    partials=_atan2_partials,
+    "atan2", FLOATING, _in_float64(np.arctan2), emit=circular.atan2, partials=_atan2_partials
 )
 
-sinh: Elementwise = Elementwise(
-    "sinh",
-    INEXACT,
-    np.sinh,
-    emit=exponential.sinh,
-    emit_complex=complex_functions.sinh,
-    partials=lambda result, x: (cosh.of(x),),
-)
-cosh: Elementwise = Elementwise(
-    "cosh",
-    INEXACT,
-    np.cosh,
-    emit=exponential.cosh,
-    emit_complex=complex_functions.cosh,
-    partials=lambda result, x: (sinh.of(x),),
-)
-tanh = Elementwise(
-    "tanh",
-    INEXACT,
-    _tanh,
-    emit=exponential.tanh,
-    emit_complex=complex_functions.tanh,
-    partials=lambda result, x: (1 - result * result,),
-)
-asinh = Elementwise(
-    "asinh",
-    INEXACT,
+sinh: Elementwise = _analytic(np.sinh, exponential.sinh, lambda y, x, dx: dx * cosh.of(x))
+cosh: Elementwise = _analytic(np.cosh, exponential.cosh, lambda y, x, dx: dx * sinh.of(x))
+tanh = _analytic(_tanh, exponential.tanh, lambda y, x, dx: dx * (1 - y * y))
+asinh = _analytic(
     np.arcsinh,
-    emit=logarithm.asinh,
-    emit_complex=complex_functions.asinh,
-    tangent=lambda result, x, dx: (
-        dx / (hypot.of(x, 1) if x.dtype in FLOATING else sqrt.of(1 + x * x))
-    ),
+    logarithm.asinh,
+    lambda y, x, dx: dx / (hypot.of(x, 1) if x.dtype in FLOATING else sqrt.of(1 + x * x)),
 )
-acosh = Elementwise(
-    "acosh",
-    INEXACT,
-    np.arccosh,
-    emit=logarithm.acosh,
-    emit_complex=complex_functions.acosh,
-    tangent=lambda result, x, dx: dx / (sqrt.of(x - 1) * sqrt.of(x + 1)),
+acosh = _analytic(
+    np.arccosh, logarithm.acosh, lambda y, x, dx: dx / (sqrt.of(x - 1) * sqrt.of(x + 1))
 )
-atanh = Elementwise(
-    "atanh",
-    INEXACT,
-    np.arctanh,
-    emit=logarithm.atanh,
-    emit_complex=complex_functions.atanh,
-    tangent=lambda result, x, dx: dx / ((1 - x) * (1 + x)),
-)
+atanh = _analytic(np.arctanh, logarithm.atanh, lambda y, x, dx: dx / ((1 - x) * (1 + x)))

@@ -16,7 +16,7 @@ import numpy as np
 from lazyframe.dtypes import COMPLEX, INT64, Array
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
-from lazyframe.kernel.expr import instructions, walk
+from lazyframe.kernel.expr import count_instructions
 from lazyframe.kernel.index import Index, ravel
 from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise, Tangents
 from lazyframe.primitives.batching import Batch
@@ -129,7 +129,7 @@ class Scatter(Patch):
         shift = offsets[place := ravel(which, offsets.shape)]
         # From memory if vectors would compute it sooner, or if a back end could take the place
         # for the same at each step, and read it only once.
-        is_long = sum(map(instructions, walk([shift]))) > MOST_OFFSET_INSTRUCTIONS
+        is_long = count_instructions([shift]) > MOST_OFFSET_INSTRUCTIONS
         if place.terms and (is_long or shift.axes != place.axes):
             shift = offsets.gather(place)
         if self.kind:

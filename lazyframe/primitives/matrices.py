@@ -194,11 +194,7 @@ def adjugate(a: Array, inverted: Array, determinant: Array) -> Array:
     is_in_range = np.isfinite(determinant) & (abs(determinant) >= np.finfo(a.dtype).tiny)
     if condition < WORST_INVERTED and is_in_range.all():
         return np.asarray(determinant * inverted)
-    is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
-    u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
-    sign = np.linalg.det(u @ vh)[..., None, None]
-    return np.where(is_finite, sign * ((u * others[..., None, :]) @ vh).conj().mT, np.nan)
+    return np.asarray(adjugate_by_svd(a))
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,8 +25,19 @@ from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 WIDEST_NATIVE_COMPLEX = 4  # with all three sides longer, a complex product is left to BLAS
 
 
+class Bilinear(Primitive):
+    """A primitive that is linear in each of its two inputs."""
+
+    __slots__ = ()
+
+    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
+        left = tangents[0] and self(tangents[0], primals[1])
+        right = tangents[1] and self(primals[0], tangents[1])
+        return add(left, right) if left and right else left or right
+
+
 @dataclass(frozen=True, slots=True)
-class MatMul(Primitive):
+class MatMul(Bilinear):
     """The products of two stacks of matrices, whose leading axes broadcast."""
 
     def infer(self, a: Node, b: Node) -> ArrayType:
@@ -65,11 +76,6 @@ class MatMul(Primitive):
 
     def term(self, dtype: DType, a: values.Value, b: values.Value) -> values.Value:
         return multiply.element(dtype, a, b)
-
-    def jvp(self, result: Node, primals: Nodes, tangents: Tangents) -> Node | None:
-        left = tangents[0] and self(tangents[0], primals[1])
-        right = tangents[1] and self(primals[0], tangents[1])
-        return add(left, right) if left and right else left or right
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
         a, b = inputs

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
 from lazyframe.backends.cpu.targets import Target
+from lazyframe.dtypes import BOOL, FLOAT32, DType
 
 # An i64: a number if it is known, and otherwise the name of a value.
 Integer: TypeAlias = int | str
+
+
+def vector_of(element: str, lanes: int) -> str:
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+@functools.cache
+def llvm_type(dtype: DType, lanes: int) -> str:
+    """Return the type of a value in registers. One lane is a scalar."""
+    if dtype.kind == "f":
+        return vector_of("float" if dtype == FLOAT32 else "double", lanes)
+    return vector_of("i1" if dtype == BOOL else f"i{8 * dtype.itemsize}", lanes)
 
 
 class Function:
@@ -33,8 +47,22 @@ class Function:
         self.lines.append(f"{name} = {text}")
         return name
 
-    def label(self, name: str) -> None:
-        self.lines.append(f"{name[1:]}:")
+    def enter(self, block: str) -> None:
+        """Start a block, whose name is from `fresh`, straight after the last."""
+        self.lines += f"br label {block}", f"{block[1:]}:"
+
+    def branch(self, condition: str, yes: str, no: str, *, then: str) -> None:
+        """End a block with a choice, and start the block that comes `then` in the text."""
+        self.lines += f"br i1 {condition}, label {yes}, label {no}", f"{then[1:]}:"
+
+    def call(self, result: str, name: str, args: Sequence[tuple[str, str]]) -> str:
+        """Declare a function and call it. Each argument is a type and a value."""
+        self.define(f"declare {result} @{name}({', '.join(kind for kind, _ in args)})")
+        text = f"call {result} @{name}({', '.join(map(' '.join, args))})"
+        if result != "void":
+            return self.emit(text)
+        self.line(text)
+        return ""
 
     def define(self, text: str) -> None:
         self.definitions[text] = None
@@ -55,8 +83,11 @@ class Function:
             return a * b
         return 0 if 0 in (a, b) else a if b == 1 else self.emit(f"mul nsw i64 {a}, {b}")
 
+    def less(self, a: Integer, b: Integer) -> str:
+        return self.emit(f"icmp slt i64 {a}, {b}")
+
     def least(self, a: Integer, b: Integer) -> str:
-        return self.choose(self.emit(f"icmp slt i64 {a}, {b}"), a, b)
+        return self.choose(self.less(a, b), a, b)
 
     def choose(self, condition: str, a: Integer, b: Integer) -> str:
         return self.emit(f"select i1 {condition}, i64 {a}, i64 {b}")
@@ -89,23 +120,15 @@ class Function:
             f"phi {kind} [{first}, {before}], [{last}, {latch}]"
             for kind, first, last in zip(types, carried, results, strict=True)
         ]
-        self.line(f"br label {before}")
-        self.label(before)
+        self.enter(before)
         if is_known:
-            self.line(f"br label {head}")
+            self.enter(head)
         else:
-            self.line(
-                f"br i1 {self.emit(f'icmp slt i64 {start}, {end}')}, label {head}, label {after}"
-            )
-        self.label(head)
+            self.branch(self.less(start, end), head, after, then=head)
         self.line(f"{counter} = phi i64 [{start}, {before}], [{following}, {latch}]")
         self.lines += (f"{value} = {join}" for value, join in zip(values, joins, strict=True))
         self.lines += lines
-        self.line(f"br label {latch}")
-        self.label(latch)
+        self.enter(latch)
         self.line(f"{following} = add nsw i64 {counter}, {step}")
-        self.line(
-            f"br i1 {self.emit(f'icmp slt i64 {following}, {end}')}, label {head}, label {after}"
-        )
-        self.label(after)
+        self.branch(self.less(following, end), head, after, then=after)
         return results if is_known else [self.emit(join) for join in joins]

@@ -2,50 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import struct
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
-from lazyframe.backends.cpu.targets import Target
+from lazyframe.backends.cpu.function import Function, llvm_type, vector_of
+from lazyframe.backends.cpu.vectors import Vectors
 from lazyframe.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from lazyframe.kernel.expr import Apply, Buffer, Const, Expr, Fallback, load, select, walk
 from lazyframe.kernel.index import Index
 from lazyframe.kernel.math import portable
-
-
-class Code(Protocol):
-    """A function that is being written."""
-
-    @property
-    def target(self) -> Target: ...
-
-    def fresh(self) -> str:
-        """Return an unused name, with its `%`."""
-
-    def line(self, text: str) -> None:
-        """Append an instruction that has no result."""
-
-    def emit(self, text: str) -> str:
-        """Append an instruction, and return the name of its result."""
-
-    def label(self, name: str) -> None:
-        """Start the block with a name from `fresh`. The block before it has been terminated."""
-
-    def define(self, text: str) -> None:
-        """Add a declaration or a function to the module, unless it is there already."""
-
-
-def _vector(element: str, lanes: int) -> str:
-    return element if lanes == 1 else f"<{lanes} x {element}>"
-
-
-@functools.cache
-def llvm_type(dtype: DType, lanes: int) -> str:
-    """Return the type of a value in registers. One lane is a scalar."""
-    if dtype.kind == "f":
-        return _vector("float" if dtype == FLOAT32 else "double", lanes)
-    return _vector("i1" if dtype == BOOL else f"i{8 * dtype.itemsize}", lanes)
 
 
 def constant(expr: Const, lanes: int) -> str:
@@ -78,7 +43,7 @@ _BINARY = {
 _COLUMN = {"f": 0, "i": 1, "u": 2, "b": 2}
 
 
-def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: int) -> str:
+def instruction(code: Function, expr: Apply | Fallback, args: Sequence[str], lanes: int) -> str:
     """Append what computes `expr` from the values of its arguments, and return its value."""
     if isinstance(expr, Fallback):
         return _fallback(code, expr, args, lanes)
@@ -100,22 +65,21 @@ def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: 
         case _ if opcode in _BINARY:
             return code.emit(f"{_BINARY[opcode][column]} {kind} {args[0]}, {args[1]}")
         case "neg":
-            return code.emit(
-                f"sub {kind} zeroinitializer, {args[0]}" if column else f"fneg {kind} {args[0]}"
-            )
+            start = f"sub {kind} zeroinitializer," if column else f"fneg {kind}"
+            return code.emit(f"{start} {args[0]}")
         case "min" | "max":
             first, second = args if opcode == "min" else reversed(args)
             wins = code.emit(f"{_BINARY['lt'][column]} {kind} {first}, {second}")
-            return _select(code, dtype, [wins, *args], lanes)
+            return choose(code, dtype, [wins, *args], lanes)
         case "select":
-            return _select(code, dtype, args, lanes)
+            return choose(code, dtype, args, lanes)
         case "bitcast":
             return code.emit(f"bitcast {kind} {args[0]} to {llvm_type(expr.dtype, lanes)}")
         case "convert":
             return _convert(code, args[0], dtype, expr.dtype, lanes)
         case "from_float16" | "to_float16" if code.target.has("f16c") or code.target.name == "neon":
             steps = ("bitcast", "fpext") if opcode == "from_float16" else ("fptrunc", "bitcast")
-            half = _vector("half", lanes)
+            half = vector_of("half", lanes)
             middle = code.emit(f"{steps[0]} {kind} {args[0]} to {half}")
             return code.emit(f"{steps[1]} {half} {middle} to {llvm_type(expr.dtype, lanes)}")
         case "scale" | "mantissa" | "exponent" if code.target.has("avx512f"):
@@ -124,21 +88,16 @@ def instruction(code: Code, expr: Apply | Fallback, args: Sequence[str], lanes: 
             return defined_by(portable.DEFINITIONS[opcode])
     suffix = f"{f'v{lanes}' if lanes > 1 else ''}f{8 * dtype.itemsize}"
     name = f"llvm.{'fabs' if opcode == 'abs' else opcode}.{suffix}"
-    return _call(code, kind, name, [(kind, arg) for arg in args])
+    return code.call(kind, name, [(kind, arg) for arg in args])
 
 
-def _call(code: Code, result: str, name: str, args: Sequence[tuple[str, str]]) -> str:
-    code.define(f"declare {result} @{name}({', '.join(kind for kind, _ in args)})")
-    return code.emit(f"call {result} @{name}({', '.join(map(' '.join, args))})")
-
-
-def _select(code: Code, dtype: DType, args: Sequence[str], lanes: int) -> str:
+def choose(code: Function, dtype: DType, args: Sequence[str], lanes: int) -> str:
     mask, kind = llvm_type(BOOL, lanes), llvm_type(dtype, lanes)
     return code.emit(f"select {mask} {args[0]}, {kind} {args[1]}, {kind} {args[2]}")
 
 
 def expand(
-    code: Code, definition: Callable[..., Expr], dtype: DType, args: Sequence[str], lanes: int
+    code: Function, definition: Callable[..., Expr], dtype: DType, args: Sequence[str], lanes: int
 ) -> str:
     """Append an instruction that is defined by others."""
     parameters = [load(Buffer(dtype, 1), Index()) for _ in args]
@@ -166,7 +125,7 @@ def _to_uint64(x: Expr) -> Expr:
     return select(x < 2.0**63, x, x - 2.0**64).to(INT64).bitcast(UINT64)
 
 
-def _convert(code: Code, x: str, source: DType, dtype: DType, lanes: int) -> str:
+def _convert(code: Function, x: str, source: DType, dtype: DType, lanes: int) -> str:
     before, after = llvm_type(source, lanes), llvm_type(dtype, lanes)
     if before == after:
         return x
@@ -189,30 +148,23 @@ def _convert(code: Code, x: str, source: DType, dtype: DType, lanes: int) -> str
     return code.emit(f"{step} {before} {x} to {after}")
 
 
-def _avx512(code: Code, opcode: str, dtype: DType, args: Sequence[str], lanes: int) -> str:
+def _avx512(code: Function, opcode: str, dtype: DType, args: Sequence[str], lanes: int) -> str:
     """Append an instruction of AVX-512. LLVM neither splits nor widens those, so this does."""
     size = min(max(lanes * dtype.itemsize, 16), 64)
-    width = size // dtype.itemsize
-    kind = llvm_type(dtype, width)
+    vectors, width = Vectors(code, dtype), size // dtype.itemsize
+    kind = vectors.type(width)
     rest = [(kind, "zeroinitializer"), (f"i{max(width, 8)}", "-1")]
     rest += [("i32", "4")] if size == 64 else []  # the usual rounding
     suffix = f"p{'s' if dtype == FLOAT32 else 'd'}.{8 * size}"
 
     def call(name: str, *operands: tuple[str, str]) -> tuple[str, str]:
-        return kind, _call(code, kind, f"llvm.x86.avx512.mask.{name}.{suffix}", [*operands, *rest])
-
-    def shuffle(a: str, b: str, count: int, picks: range) -> str:
-        source = f"<{count} x {llvm_type(dtype, 1)}>"
-        mask = ", ".join(f"i32 {min(pick, 2 * count - 1)}" for pick in picks)
-        return code.emit(f"shufflevector {source} {a}, {source} {b}, <{len(picks)} x i32> <{mask}>")
+        return kind, code.call(kind, f"llvm.x86.avx512.mask.{name}.{suffix}", [*operands, *rest])
 
     def part(arg: str, start: int) -> tuple[str, str]:
         if lanes == 1:
-            return kind, code.emit(
-                f"insertelement {kind} zeroinitializer, {llvm_type(dtype, 1)} {arg}, i32 0"
-            )
-        picks = range(start, start + width)
-        return kind, arg if lanes == width else shuffle(arg, "zeroinitializer", lanes, picks)
+            return kind, vectors.splat(arg, width)
+        picks = (min(pick, lanes) for pick in range(start, start + width))
+        return kind, arg if lanes == width else vectors.shuffle(lanes, picks, arg)
 
     results = []
     for start in range(0, lanes, width):
@@ -226,40 +178,30 @@ def _avx512(code: Code, opcode: str, dtype: DType, args: Sequence[str], lanes: i
         else:
             whole, carry = call("getexp", *parts)[1], call("getexp", mantissa)[1]
             results.append(code.emit(f"fsub {kind} {whole}, {carry}"))
+    whole = vectors.concatenate(results, width)
     if lanes == 1:
-        return code.emit(f"extractelement {kind} {results[0]}, i32 0")
-    if lanes < width:
-        return shuffle(results[0], "poison", width, range(lanes))
-    while len(results) > 1:
-        pairs = zip(results[::2], results[1::2], strict=True)
-        results = [shuffle(a, b, width, range(2 * width)) for a, b in pairs]
-        width *= 2
-    return results[0]
+        return vectors.extract(whole, width, 0)
+    return vectors.shuffle(width, range(lanes), whole) if lanes < width else whole
 
 
-def _fallback(code: Code, expr: Fallback, args: Sequence[str], lanes: int) -> str:
+def _fallback(code: Function, expr: Fallback, args: Sequence[str], lanes: int) -> str:
     """Branch around the call, so that the usual path keeps its values in registers."""
     mask, kind = llvm_type(BOOL, lanes), llvm_type(expr.dtype, lanes)
     test, rare, join = code.fresh(), code.fresh(), code.fresh()
-    code.line(f"br label {test}")
-    code.label(test)
+    code.enter(test)
     flags = code.emit(f"bitcast {mask} {args[0]} to i{lanes}")
     some = code.emit(f"icmp ne i{lanes} {flags}, 0")
-    code.line(
-        f'br i1 {some}, label {rare}, label {join}, !prof !{{!"branch_weights", i32 1, i32 4000}}'
-    )
-    code.label(rare)
+    code.branch(some, rare, f'{join}, !prof !{{!"branch_weights", i32 1, i32 4000}}', then=rare)
     vector = f"<{lanes} x {llvm_type(expr.dtype, 1)}>"
     operands = (f"{vector} {code.emit(f'bitcast {kind} {arg} to {vector}')}" for arg in args[1:])
     helper = _define_lanewise(code, expr, lanes)
     mended = code.emit(f"call {vector} {helper}({mask} {args[0]}, {', '.join(operands)})")
     mended = code.emit(f"bitcast {vector} {mended} to {kind}")
-    code.line(f"br label {join}")
-    code.label(join)
+    code.enter(join)
     return code.emit(f"phi {kind} [{args[1]}, {test}], [{mended}, {rare}]")
 
 
-def _define_lanewise(code: Code, expr: Fallback, lanes: int) -> str:
+def _define_lanewise(code: Function, expr: Fallback, lanes: int) -> str:
     """Define a function that replaces the chosen lanes by the C library's results."""
     element, mask = llvm_type(expr.dtype, 1), llvm_type(BOOL, lanes)
     vector, name = f"<{lanes} x {element}>", f"@{expr.symbol}.{lanes}.{element}"

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from lazyframe.backends.cpu.function import Integer
-from lazyframe.backends.cpu.instructions import constant, expand, llvm_type
-from lazyframe.backends.cpu.schedule import power_of_two
+from lazyframe.backends.cpu.function import Integer, llvm_type
+from lazyframe.backends.cpu.instructions import choose, constant, expand
 from lazyframe.backends.cpu.values import Scope, Values
 from lazyframe.backends.cpu.vectors import Vectors, add_dot_pairs
 from lazyframe.dtypes import INT16
@@ -15,6 +14,7 @@ from lazyframe.kernel.expr import Apply, Const, Fold, const, fma
 from lazyframe.kernel.index import Axis
 from lazyframe.kernel.loops import volume
 from lazyframe.primitives.reductions import SUM
+from lazyframe.shapes import power_of_two
 
 
 @dataclass
@@ -84,11 +84,9 @@ class Loops:
 
     def _mask(self, counter: Integer, piece: Piece) -> str:
         vectors, width = Vectors(self.code, INT16), piece.width
-        left = self.code.emit(
-            f"trunc i64 {self.code.emit(f'sub i64 {piece.end}, {counter}')} to i16"
-        )
-        operands = f"{vectors.ramp(width, 1)}, {vectors.splat(left, width)}"
-        return f"<{width} x i1> {self.code.emit(f'icmp slt {vectors.type(width)} {operands}')}"
+        left = self.code.emit(f"sub i64 {piece.end}, {counter}")
+        limit = vectors.splat(self.code.emit(f"trunc i64 {left} to i16"), width)
+        return self.code.emit(f"icmp slt {vectors.type(width)} {vectors.ramp(width, 1)}, {limit}")
 
     def _pieces(self, axis: Axis) -> Iterator[Piece]:
         plan, code = self.plan, self.code
@@ -191,10 +189,7 @@ class Loops:
             for number, (fold, copy) in enumerate(self.totals):
                 new = self._added(fold, totals[number], copy + turn, width)
                 if plan.lanes in plan.each.reduced and (lanes.mask or lanes.count < width):
-                    kind = llvm_type(fold.dtype, width)
-                    new = self.code.emit(
-                        f"select {lanes.live}, {kind} {new}, {kind} {totals[number]}"
-                    )
+                    new = choose(self.code, fold.dtype, [lanes.live, new, totals[number]], width)
                 if fold.running:
                     values.bind(fold, copy + turn, new)
                 totals[number] = new

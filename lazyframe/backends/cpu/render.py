@@ -81,13 +81,11 @@ class _Writer:
         def write_turn(*_: object) -> list[str]:
             self._write_tile(0, ())
             is_over = code.emit(f"icmp eq i8 {code.emit(f'load i8, ptr {flag}')}, 0")
-            code.line(f"br i1 {is_over}, label {done}, label {again}")
-            code.label(again)
+            code.branch(is_over, done, again, then=again)
             return []
 
         code.loop(0, kernel.turns, 1, write_turn)
-        code.line(f"br label {done}")
-        code.label(done)
+        code.enter(done)
 
     def _write_tile(self, tile: Integer, _: Sequence[str]) -> list[str]:
         code, grid, rest = self.code, self.kernel.grid, tile

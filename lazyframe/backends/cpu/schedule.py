@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lazyframe.backends.cpu import staging
 from lazyframe.backends.cpu.targets import Target
-from lazyframe.compiler.nests import as_product, by_stride, coalesced
-from lazyframe.dtypes import DType
-from lazyframe.kernel.expr import Buffer, Expr, Load, Position, instructions, load
-from lazyframe.kernel.index import Axis, Index, combine, flat
-from lazyframe.kernel.loops import Kernel, Pass, Store, is_shifted, shifts, volume
+from lazyframe.compiler.nests import as_product, by_stride
+from lazyframe.kernel.expr import Buffer, Load, Position, instructions
+from lazyframe.kernel.index import Axis
+from lazyframe.kernel.loops import Kernel, Pass, Store, bytes_apart, is_shifted, shifts, volume
+from lazyframe.shapes import power_of_two
 
 LONGEST_SHUFFLED_STRIDE = 4
 LARGEST_TRANSPOSED = 16  # LLVM takes seconds over the shuffles of a larger block
@@ -20,7 +21,6 @@ LEAST_PREFETCHED = 4 << 20  # bytes
 PREFETCH_BYTES = 2048  # ahead of a single pass; several passes fetch the next tile
 FARTHEST_PREFETCH = 64 << 10
 LARGEST_PREFETCHED_SLAB = 256 << 10
-MOST_STAGED_BYTES = 1 << 20
 MOST_UNROLLED = 480  # instructions, beyond which the processor has enough to overlap
 SHORTEST_UNROLLED = 1000  # nanoseconds
 
@@ -59,16 +59,17 @@ def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Sched
     scheduler = _Scheduler(kernel, target, is_sized)
     for each in kernel.passes:
         chosen, epilogue = scheduler.choose(each), None
-        if chosen.lanes and scheduler.has_awkward_epilogue(each, chosen.lanes):
-            chosen.each, epilogue = _with_staged_totals(each, chosen.lanes)
+        loops, lanes = chosen.loops, chosen.lanes
+        if lanes and is_sized and staging.has_awkward_epilogue(each, lanes):
+            chosen.each, epilogue = staging.with_staged_totals(each, lanes)
             scratch += chosen.each.writes
         for old in chosen.each.loads:
-            if chosen.lanes and scheduler.is_worth_staging(old, chosen.loops, chosen.lanes):
-                staging, new = _stage(old, chosen.loops, chosen.lanes, set(kernel.rows))
-                scratch += staging.writes
-                schedules.append(scheduler.choose(staging))
+            if lanes and scheduler.is_staged(old, loops, lanes):
+                cut = set(kernel.rows)
+                copy, chosen.each = staging.with_staged_load(chosen.each, old, loops, lanes, cut)
+                scratch += copy.writes
+                schedules.append(scheduler.choose(copy))
                 schedules[-1].staged, schedules[-1].is_lasting = old, scheduler.is_lasting(old)
-                chosen.each = _replacing(chosen.each, old, new)
         schedules += [chosen, scheduler.choose(epilogue)] if epilogue else [chosen]
     _add_prefetches(kernel, schedules)
     return schedules, scratch
@@ -77,9 +78,7 @@ def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Sched
 def _add_prefetches(kernel: Kernel, schedules: list[Schedule]) -> None:
     """Fetch each large stream early, in the pass over it that has the most work to hide that."""
     done = set(kernel.scratch)
-    for plan in sorted(
-        schedules, key=lambda x: -x.each.size * sum(map(instructions, x.each.exprs))
-    ):
+    for plan in sorted(schedules, key=lambda x: -x.each.size * x.each.instructions):
         if kernel.grid and as_product(plan.each):
             plan.prefetches += _next_slabs(plan, kernel.grid[-1])
         if not kernel.grid or not plan.lanes or plan.jam:
@@ -122,7 +121,7 @@ class _Scheduler:
         if lanes is None:
             return chosen
         chosen.base = min(base, power_of_two(lanes.extent))
-        size = max(1, sum(map(instructions, each.exprs)))
+        size = max(1, each.instructions)
         vectors = -(-lanes.extent // base)
         strided = [x for x in each.accesses if self.is_strided(x, chosen.loops, lanes)]
         if product:
@@ -167,7 +166,7 @@ class _Scheduler:
         product = as_product(each)
         reuse = 4 if product and lanes not in each.reduced else 1
         for access in each.accesses:
-            is_staged = lanes and self.is_worth_staging(access, loops, lanes)
+            is_staged = lanes and self.is_staged(access, loops, lanes)
             # A product's unrolled loop is its register tile, and is not free to transpose.
             may_transpose = bool(is_staged or not product)
             unit = self.access_cost(each, access, lanes, base, may_transpose) if lanes else 1
@@ -191,12 +190,11 @@ class _Scheduler:
         alike = [x for x in each.accesses if (x.buffer, type(x)) == (access.buffer, type(access))]
         if stride <= LONGEST_SHUFFLED_STRIDE and isinstance(access, Load):
             return 2 + stride / len(alike)
-        is_shuffled = (may_transpose and self.transposing_axis(each, access)) or len(
-            alike
-        ) >= stride
-        return (2 + math.log2(base) if is_shuffled else base) * (
-            1 if isinstance(access, Load) else 1.5
+        is_shuffled = len(alike) >= stride or (
+            may_transpose and self.transposing_axis(each, access)
         )
+        moves = 2 + math.log2(base) if is_shuffled else base
+        return moves if isinstance(access, Load) else 1.5 * moves
 
     def transposing_axis(self, each: Pass, access: Load | Store) -> Axis | None:
         """Return a loop along which an access is contiguous, so that blocks can be transposed."""
@@ -207,43 +205,19 @@ class _Scheduler:
         return next((x for x in each.axes if access.index.stride(x) == 1 and x.extent > 2), None)
 
     def is_strided(self, access: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
-        is_staged = self.is_worth_staging(access, loops, lanes)
+        is_staged = self.is_staged(access, loops, lanes)
         return _is_gather(access, lanes) or (not is_staged and abs(access.index.stride(lanes)) > 1)
-
-    def has_awkward_epilogue(self, each: Pass, lanes: Axis) -> bool:
-        """Whether a product's lanes would land a multiple of a kilobyte apart, which crowds them
-        into a few sets of the cache."""
-        if not self.is_sized or not as_product(each) or lanes in each.reduced:
-            return False
-        late = [x for x in each.accesses if x.axes.isdisjoint(each.reduced) and x.axes - {lanes}]
-        apart = (x.index.stride(lanes) * x.buffer.dtype.itemsize for x in late)
-        fits = volume(each.parallel) * each.folds[0].dtype.itemsize <= MOST_STAGED_BYTES // 4
-        return fits and any(distance and distance % 1024 == 0 for distance in apart)
 
     def is_lasting(self, load: Load) -> bool:
         grid = self.kernel.grid
         return bool(grid) and grid[-1] not in load.axes and load.buffer not in self.kernel.scratch
 
-    def is_worth_staging(self, old: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
-        """Whether a load is awkward, and repeated enough to pay for a copy in a better layout."""
-        if isinstance(old, Store):
-            return False
-        own = [axis for axis in loops if axis in old.axes]
-        is_small = volume(own) * old.dtype.itemsize <= MOST_STAGED_BYTES
-        if old.args or lanes not in own or not is_small or not self.is_sized:
-            return False
-        repeats = volume(loops[: loops.index(own[-1])]) // volume(own[:-1])
-        if old.index.stride(lanes) != 1:
-            return repeats >= 4
-        # Rows that are far apart, or a multiple of a kilobyte, crowd into a few sets of the cache.
-        apart = abs(old.index.stride(own[-1])) * old.dtype.itemsize
-        least = 32 if old.buffer.nbytes > MOST_STAGED_BYTES else 96
-        return repeats >= least and own[-1].extent >= 64 and (apart >= 4096 or apart % 1024 == 0)
+    def is_staged(self, x: Load | Store, loops: list[Axis], lanes: Axis) -> bool:
+        return self.is_sized and isinstance(x, Load) and staging.is_worth_staging(x, loops, lanes)
 
 
 def _is_far(access: Load | Store, axis: Axis) -> bool:
-    apart = abs(access.index.stride(axis)) * access.buffer.dtype.itemsize
-    return apart >= 1024 and access.buffer.nbytes > MOST_STAGED_BYTES
+    return bytes_apart(access, axis) >= 1024 and access.buffer.nbytes > staging.MOST_STAGED_BYTES
 
 
 def _is_gather(access: Load | Store, lanes: Axis) -> bool:
@@ -252,10 +226,6 @@ def _is_gather(access: Load | Store, lanes: Axis) -> bool:
 
 def _power_of_two_below(most: int) -> int:
     return 1 << max(0, most.bit_length() - 1)
-
-
-def power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
 
 
 def _even_part(extent: int, most: int) -> int:
@@ -272,35 +242,3 @@ def _loop_order(each: Pass, lanes: Axis | None) -> list[Axis]:
         outer = [axis for axis in outer if axis not in pair] + pair
         inner = by_stride(inner, product.right.index)
     return outer + sorted(inner, key=lambda axis: axis is lanes)
-
-
-def _stage(old: Load, loops: list[Axis], lanes: Axis, cut: set[Axis]) -> tuple[Pass, Expr]:
-    """Return a pass that copies what a load reads, with `lanes` contiguous, and the new load.
-
-    The loops that are `cut` may be short in the last tile.
-    """
-    axes = [axis for axis in loops if axis in old.axes and axis is not lanes]
-    buffer, index = _panel(old.dtype, axes, lanes)
-    order = (*axes, lanes) if old.index.stride(lanes) == 1 else (lanes, *axes)
-    staging = Pass(order, (Store(buffer, index, old),))
-    return coalesced(staging) if cut.isdisjoint(axes) else staging, load(buffer, index)
-
-
-def _with_staged_totals(each: Pass, lanes: Axis) -> tuple[Pass, Pass]:
-    """Return a product that only stores its totals, and a pass that does the rest."""
-    (total,), others = each.folds, [axis for axis in each.parallel if axis is not lanes]
-    buffer, index = _panel(total.dtype, others, lanes)
-    rest = _replacing(each, total, load(buffer, index)).stores
-    return Pass(each.axes, (Store(buffer, index, total),)), Pass((lanes, *others), rest)
-
-
-def _panel(dtype: DType, axes: list[Axis], lanes: Axis) -> tuple[Buffer, Index]:
-    """Return scratch with `lanes` contiguous, in rows that do not compete for the cache's sets."""
-    line = 64 // dtype.itemsize
-    lines = -(-lanes.extent // line)
-    pitch = lanes.extent if lines == 1 else line * (lines + (lines % 16 == 0))
-    return Buffer(dtype, pitch * volume(axes)), combine([(lanes.index, 1), (flat(axes), pitch)])
-
-
-def _replacing(each: Pass, old: Expr, new: Expr) -> Pass:
-    return each.changed(lambda expr: new if expr is old else expr)

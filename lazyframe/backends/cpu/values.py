@@ -9,13 +9,14 @@ from typing import Any, Protocol, TypeVar
 
 from lazyframe.backends.cpu.function import Function, Integer
 from lazyframe.backends.cpu.instructions import constant, instruction
-from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE, Schedule, power_of_two
+from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE, Schedule
 from lazyframe.backends.cpu.vectors import Memory, Vectors, live_mask
 from lazyframe.dtypes import INT64
 from lazyframe.kernel.expr import Apply, Buffer, Const, Expr, Fallback, Fold, Load, Position, walk
 from lazyframe.kernel.identity import Size
 from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Store
+from lazyframe.shapes import power_of_two
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ class Scope:
 
     @property
     def live(self) -> str:
-        """The lanes that hold data, as an operand."""
+        """The lanes that hold data, as a mask."""
         return self.mask or live_mask(self.width, self.count)
 
 
@@ -113,9 +114,8 @@ class Values:
             return value
         assert self.plan.lanes
         depth = max(self.depth[expr], self.depths[self.plan.lanes])
-        return self.once(
-            depth, (key, "splat"), lambda: Vectors(self.code, expr.dtype).splat(value, width)
-        )
+        vectors = Vectors(self.code, expr.dtype)
+        return self.once(depth, (key, "splat"), lambda: vectors.splat(value, width))
 
     def _compute(self, expr: Expr, copy: int) -> str:
         is_vector = self.is_vector(expr)
@@ -189,10 +189,10 @@ class Values:
         if lanes.width == 1 or (not offsets and not lanes.mask and isinstance(stride, int)):
             return memory.load(pointer, lanes.width, lanes.count, stride)
         if stride == 1 and not offsets:
-            return memory.load_masked(pointer, lanes.width, lanes.live)
+            return memory.masked(pointer, None, lanes.width, lanes.live)
         offsets = self._ramp(offsets or "zeroinitializer", buffer, index, lanes)
         if lanes.mask:
-            return memory.gather(pointer, offsets, lanes.width, lanes.mask)
+            return memory.masked(pointer, offsets, lanes.width, lanes.mask)
         # Loads one by one beat the gather instructions of most processors.
         places = (
             Vectors(self.code, INT64).extract(offsets, lanes.width, i) for i in range(lanes.count)
@@ -250,15 +250,11 @@ class Values:
             value = self.value(store.value, copy, as_vector=True)
             vector = Memory(self.code, buffer.dtype).encoded(value, lanes.width)
             by = 0 if shift is None else self.value(shift, copy, as_vector=False)
-            offset = (
-                index.offset + copy * index.stride(self.plan.jam) if self.plan.jam else index.offset
-            )
+            offset = index.offset + copy * index.stride(self.plan.jam)
             found.setdefault((*self._line(store), by), {})[offset] = index, copy, vector
         for (buffer, terms, _, by), vectors in found.items():
-            memory, stride = (
-                Memory(self.code, buffer.dtype),
-                self._stride(buffer, terms, self.plan.lanes),
-            )
+            memory = Memory(self.code, buffer.dtype)
+            stride = self._stride(buffer, terms, self.plan.lanes)
             is_regular = isinstance(stride, int) and not lanes.mask
             # Vectors at neighbouring offsets are shuffled into rows, and not written lane by lane.
             longest = min(stride, lanes.width) if isinstance(stride, int) and is_regular else 1
@@ -270,11 +266,11 @@ class Values:
                     memory.store_block(pointer, block, lanes.width, lanes.count, stride)
                 elif is_regular or lanes.width == 1:
                     memory.store(pointer, vector, lanes.width, lanes.count, stride)
-                elif stride == 1:
-                    memory.store_masked(pointer, vector, lanes.width, lanes.live)
                 else:
-                    offsets = self._ramp("zeroinitializer", buffer, index, lanes)
-                    memory.scatter(pointer, offsets, vector, lanes.width, lanes.live)
+                    offsets = (
+                        None if stride == 1 else self._ramp("zeroinitializer", buffer, index, lanes)
+                    )
+                    memory.masked(pointer, offsets, lanes.width, lanes.live, vector)
 
 
 def _runs(offsets: Iterable[int], longest: int) -> list[list[int]]:

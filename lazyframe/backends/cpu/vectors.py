@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lazyframe.backends.cpu.function import Function, Integer
-from lazyframe.backends.cpu.instructions import llvm_type
-from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE, power_of_two
+from lazyframe.backends.cpu.function import Function, Integer, llvm_type
+from lazyframe.backends.cpu.schedule import LONGEST_SHUFFLED_STRIDE
 from lazyframe.dtypes import BOOL, FLOAT32, UINT8, UINT32, DType
+from lazyframe.shapes import power_of_two
 
 
 def live_mask(width: int, live: int) -> str:
-    return f"<{width} x i1> <{', '.join(f'i1 {int(lane < live)}' for lane in range(width))}>"
+    return f"<{', '.join(f'i1 {int(lane < live)}' for lane in range(width))}>"
 
 
 @dataclass
@@ -91,28 +91,17 @@ class Vectors:
 
 def add_dot_pairs(code: Function, total: str, pairs: Sequence[str], width: int) -> str:
     """Return float32 totals plus the dot products of two uint32s' halves, which are bfloat16s."""
-    floats, words, name = Vectors(code, FLOAT32), Vectors(code, UINT32), "avx512bf16.dpbf16ps.512"
-    code.define(
-        f"declare <16 x float> @llvm.x86.{name}(<16 x float>, <32 x bfloat>, <32 x bfloat>)"
-    )
+    floats, words = Vectors(code, FLOAT32), Vectors(code, UINT32)
     if width == 1:
-        return floats.extract(
-            add_dot_pairs(code, floats.splat(total, 16), [words.splat(x, 16) for x in pairs], 16),
-            16,
-            0,
-        )
-    parts = []
+        wide = add_dot_pairs(code, floats.splat(total, 16), [words.splat(x, 16) for x in pairs], 16)
+        return floats.extract(wide, 16, 0)
+    parts, kind, halves = [], floats.type(16), "<32 x bfloat>"
     for start in range(0, width, 16):
         picks = [(start + lane) % width for lane in range(16)]
-        halves = (
-            code.emit(f"bitcast <16 x i32> {words.shuffle(width, picks, x)} to <32 x bfloat>")
-            for x in pairs
-        )
-        operands = [
-            f"<16 x float> {floats.shuffle(width, picks, total)}",
-            *(f"<32 x bfloat> {x}" for x in halves),
-        ]
-        parts.append(code.emit(f"call <16 x float> @llvm.x86.{name}({', '.join(operands)})"))
+        args = [(kind, floats.shuffle(width, picks, total))]
+        for x in (words.shuffle(width, picks, x) for x in pairs):
+            args.append((halves, code.emit(f"bitcast <16 x i32> {x} to {halves}")))
+        parts.append(code.call(kind, "llvm.x86.avx512bf16.dpbf16ps.512", args))
     return floats.shuffle(max(width, 16), range(width), floats.concatenate(parts, 16))
 
 
@@ -173,20 +162,25 @@ class Memory(Vectors):
 
     def prefetch(self, pointer: str) -> None:
         """Ask for a cache line. The address need not be valid."""
-        self.code.define("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.code.line(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+        hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # to read, into every cache, as data
+        self.code.call("void", "llvm.prefetch.p0", [("ptr", pointer), *hints])
 
-    def load_masked(self, pointer: str, width: int, mask: str) -> str:
-        return self._masked("load", f"ptr {self._aligned} {pointer}", width, mask)
-
-    def gather(self, pointer: str, offsets: str, width: int, mask: str) -> str:
-        return self._masked("gather", self._pointers(pointer, offsets, width), width, mask)
-
-    def store_masked(self, pointer: str, value: str, width: int, mask: str) -> None:
-        self._masked("store", f"ptr {self._aligned} {pointer}", width, mask, value)
-
-    def scatter(self, pointer: str, offsets: str, value: str, width: int, mask: str) -> None:
-        self._masked("scatter", self._pointers(pointer, offsets, width), width, mask, value)
+    def masked(
+        self, pointer: str, offsets: str | None, width: int, mask: str, value: str = ""
+    ) -> str:
+        """Read, or given a value write, some lanes: neighbours, or those at a vector of offsets."""
+        kind, place, many = self.type(width), "ptr", ""
+        if offsets:
+            text = f"getelementptr {self.element}, ptr {pointer}, <{width} x i64> {offsets}"
+            pointer, place, many = self.code.emit(text), f"<{width} x ptr>", f"v{width}"
+        element = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        suffix = f"v{width}{element}.{many}p0"
+        args = (place, f"{self._aligned} {pointer}"), (f"<{width} x i1>", mask)
+        if value:
+            name = f"llvm.masked.{'scatter' if offsets else 'store'}.{suffix}"
+            return self.code.call("void", name, [(kind, value), *args])
+        name = f"llvm.masked.{'gather' if offsets else 'load'}.{suffix}"
+        return self.code.call(kind, name, [*args, (kind, "zeroinitializer")])
 
     def store(
         self, pointer: str, value: str, width: int = 1, live: int = 1, stride: Integer = 1
@@ -225,29 +219,12 @@ class Memory(Vectors):
     def _aligned(self) -> str:
         return f"align {self.dtype.itemsize}"
 
-    def _pointers(self, pointer: str, offsets: str, width: int) -> str:
-        text = f"getelementptr {self.element}, ptr {pointer}, <{width} x i64> {offsets}"
-        return f"<{width} x ptr> {self._aligned} {self.code.emit(text)}"
-
-    def _masked(self, action: str, place: str, width: int, mask: str, value: str = "") -> str:
-        """Call an intrinsic that reads, or with a value writes, some lanes."""
-        kind, many = self.type(width), f"v{width}" * (action in ("gather", "scatter"))
-        element = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
-        name = f"@llvm.masked.{action}.v{width}{element}.{many}p0"
-        types = f"{place.partition(' align')[0]}, <{width} x i1>"
-        if not value:
-            self.code.define(f"declare {kind} {name}({types}, {kind})")
-            return self.code.emit(f"call {kind} {name}({place}, {mask}, {kind} zeroinitializer)")
-        self.code.define(f"declare void {name}({kind}, {types})")
-        self.code.line(f"call void {name}({kind} {value}, {place}, {mask})")
-        return value
-
     # A known mask is one instruction with AVX-512. Elsewhere a shorter vector is faster.
     def _load_run(self, pointer: str, width: int, live: int) -> str:
         if live == width:
             return self.code.emit(f"load {self.type(width)}, ptr {pointer}, {self._aligned}")
         if self.code.target.has("avx512bw"):
-            return self.load_masked(pointer, width, live_mask(width, live))
+            return self.masked(pointer, None, width, live_mask(width, live))
         short = self.code.emit(f"load <{live} x {self.element}>, ptr {pointer}, {self._aligned}")
         return self.shuffle(live, (min(lane, live) for lane in range(width)), short)
 
@@ -256,7 +233,7 @@ class Memory(Vectors):
         # Not for integers: LLVM 22 turns a truncation and a store with one known lane into a
         # store of the whole untruncated element.
         if live < width and self.code.target.has("avx512bw") and self.dtype.kind == "f":
-            self.store_masked(pointer, value, width, live_mask(width, live))
+            self.masked(pointer, None, width, live_mask(width, live), value)
             return
         if live < width:
             kind, value = f"<{live} x {self.element}>", self.shuffle(width, range(live), value)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from lazyframe.kernel.expr import Load, instructions
+from lazyframe.kernel.expr import Load
 from lazyframe.kernel.index import Axis
 from lazyframe.kernel.loops import Pass, Store, is_shifted, shifts, volume
 from lazyframe.primitives.reductions import PRODUCT
@@ -133,7 +133,7 @@ def _gap(access: Load | Store, axis: Axis) -> int:
 def _most_at_once(each: Pass) -> int:
     """Return how many steps a thread can work on without running out of registers or code."""
     held = sum(max(x.dtype.itemsize, 4) for x in each.loads if x.axes & (each.reduced or x.axes))
-    work = sum(map(instructions, each.exprs))
+    work = each.instructions
     most = min(16, MOST_UNROLLED // (work + 1), MOST_HELD_BYTES // max(held, 1))
     return power_of_two(most + 1) // 2 or 1
 
