@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
 from lazyframe.exporting import formats, processors
 from lazyframe.exporting.interface import Interface
-from lazyframe.graph import DATA, Graph, Node
+from lazyframe.graph import DATA, Graph
 from lazyframe.primitives.base import Primitive
 from lazyframe.primitives.loop import Loop
 from lazyframe.primitives.sources import Pick
@@ -27,63 +28,45 @@ POOL_SIZES = [1 << power for power in range(9)]
 MOST_BYTES = (2 << 30) - (64 << 20)  # that code can reach, less room for the program's own
 SWAP = -1
 
-
-class _Symbol(int):
-    """A word that the linker fills in. The number tells it from other symbols."""
-
-    name: str
-
-    def __new__(cls, number: int, name: str) -> _Symbol:
-        symbol = super().__new__(cls, number)
-        symbol.name = name
-        return symbol
+Word: TypeAlias = int | str  # a number, or a symbol whose address the linker fills in
 
 
-class _Data(pool.Table):
-    """The constants of a module, as IR. A record is kept once, however often it is added."""
+class _Data:
+    """The constants of a module, as IR. It takes records as a `pool.Table` does."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._records: dict[tuple[tuple[type, int], ...], pool.Table.Place] = {}
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self.nbytes = 0
+        self._records: dict[tuple[Word, ...], str] = {}
 
-    def add(self, words: Iterable[int]) -> pool.Table.Place:
-        key = tuple((type(word), word) for word in words)
-        if key not in self._records:
-            self._records[key] = super().add(word for _, word in key)
-        return self._records[key]
+    def add(self, words: Iterable[Word]) -> str:
+        """Return the symbol of a record, which is kept once however often it is added."""
+        if (record := tuple(words)) not in self._records:
+            self._records[record] = f"record{len(self.lines)}"
+            self.array(self._records[record], [record])
+        return self._records[record]
 
-    def bytes(self, content: bytes, name: str = "", alignment: int = 1) -> _Symbol:
-        name = name or f"data{len(self._lines)}"
-        text = "\\" + content.hex("\\") if content else ""
-        self.nbytes += len(content)
-        self._lines.append(
-            f'@{name} = internal constant [{len(content)} x i8] c"{text}", align {alignment}'
-        )
-        return _Symbol(-len(self._lines), name)
-
-    def string(self, text: str) -> _Symbol:
-        return self.bytes(text.encode(errors="replace") + b"\0")
-
-    def name(self, name: str, rows: Iterable[Sequence[int]]) -> int:
+    def array(self, name: str, rows: Sequence[Sequence[Word]]) -> int:
         """Define an array of rows of words, and return how many rows it has."""
-        rows = list(rows)
-        self._lines.append(self._array(name, [word for row in rows for word in row]))
+        words = [
+            f"i64 ptrtoint (ptr @{x} to i64)" if isinstance(x, str) else f"i64 {int(x)}"
+            for row in rows
+            for x in row
+        ]
+        self.lines.append(f"@{name} = private constant [{len(words)} x i64] [{', '.join(words)}]")
         return len(rows)
 
-    def text(self) -> str:
-        return "\n".join([*self._lines, self._array("table", self._words)])
+    def bytes(self, content: bytes, name: str = "", alignment: int = 1) -> str:
+        name = name or f"data{len(self.lines)}"
+        text = "\\" + content.hex("\\") if content else ""
+        self.nbytes += len(content)
+        self.lines.append(
+            f'@{name} = private constant [{len(content)} x i8] c"{text}", align {alignment}'
+        )
+        return name
 
-    def _array(self, name: str, words: Sequence[int]) -> str:
-        def text(word: int) -> str:
-            if isinstance(word, pool.Table.Place):
-                return f"i64 ptrtoint (ptr getelementptr (i64, ptr @table, i64 {word}) to i64)"
-            if isinstance(word, _Symbol):
-                return f"i64 ptrtoint (ptr @{word.name} to i64)"
-            return f"i64 {int(word)}"
-
-        return f"@{name} = internal constant [{len(words)} x i64] [{', '.join(map(text, words))}]"
+    def string(self, text: str) -> str:
+        return self.bytes(text.encode(errors="replace") + b"\0")
 
 
 class _Slots:
@@ -126,7 +109,11 @@ class _Slots:
 def assemble(interface: Interface, name: str, target: Target) -> bytes:
     """Return the object code of an exported function."""
     whole = simplify(with_kernels(interface.graph, "cpu"))
-    _require_native(whole)
+    if calls := dict.fromkeys(_host_steps(whole)):
+        raise TraceError(
+            f"this cannot be exported, since it needs Python to run: {'; '.join(calls)}",
+            remedy="Do that outside the exported function, and pass its result in.",
+        )
     (part,) = partition(whole)
     kernels, image = native.generate(part.graph, target)
     slots, data = _Slots(interface, part.graph, image), _Data()
@@ -136,7 +123,7 @@ def assemble(interface: Interface, name: str, target: Target) -> bytes:
         **formats.CODES,
         **_add_areas(data, interface, slots, constants),
         **_add_calls(data, interface, slots, image),
-        **_add_file(data, interface),
+        **_add_file(data, interface.state, len(interface.inputs)),
     }
     if data.nbytes > MOST_BYTES:
         raise ValueError(f"an object file cannot hold the {data.nbytes} bytes of these tensors")
@@ -145,33 +132,18 @@ def assemble(interface: Interface, name: str, target: Target) -> bytes:
     shared = _private(f"{kernels}\n{pool.source(target)}")
     if re.search(rf"^declare .* @{name}_create\(", shared, re.M):
         raise ValueError(f"the C library has a {name}_create of its own: choose another name")
-    texts = (
-        shared,
-        string.Template(own).substitute(values),
-        _entry(name, len(slots.arguments)),
-        processors.recogniser(target),
-        data.text(),
-    )
-    return jit.assemble("\n".join(texts), target)
+    own = string.Template(own).substitute(values)
+    entry, recogniser = _entry(name, len(slots.arguments)), processors.recogniser(target)
+    return jit.assemble("\n".join([shared, own, entry, recogniser, *data.lines]), target)
 
 
-def _require_native(graph: Graph) -> None:
-    def host_steps(graph: Graph) -> Iterable[Node]:
-        for node in graph.nodes:
-            if isinstance(node.op, Loop):
-                yield from host_steps(node.op.body)
-            elif isinstance(node.op, Primitive) and not node.op.is_native(node):
-                yield from () if isinstance(node.op, Pick) else (node,)
-
-    def call(node: Node) -> str:
-        operands = *(str(x.type) for x in node.inputs), node.op.attributes()
-        return f"{node.op.name}({', '.join(filter(None, operands))})"
-
-    if calls := dict.fromkeys(map(call, host_steps(graph))):
-        raise TraceError(
-            f"this cannot be exported, since it needs Python to run: {'; '.join(calls)}",
-            remedy="Do that outside the exported function, and pass its result in.",
-        )
+def _host_steps(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        if isinstance(op := node.op, Loop):
+            yield from _host_steps(op.body)
+        elif isinstance(op, Primitive) and not isinstance(op, Pick) and not op.is_native(node):
+            operands = *(str(x.type) for x in node.inputs), op.attributes()
+            yield f"{op.name}({', '.join(filter(None, operands))})"
 
 
 def _private(ir: str) -> str:
@@ -179,46 +151,44 @@ def _private(ir: str) -> str:
     return re.sub(r"^(define |@\w+ = )(?!internal|private)", r"\1internal ", ir, flags=re.M)
 
 
+def _aligned(nbytes: int) -> int:
+    return nbytes + -nbytes % 128
+
+
 def _add_areas(
     data: _Data, interface: Interface, slots: _Slots, constants: dict[int, Array]
 ) -> dict[str, int]:
-    def aligned(nbytes: int) -> int:
-        return nbytes + -nbytes % 128
-
     initial = dict(enumerate(interface.state.values(), len(interface.inputs)))
-    contents = {slot: array.tobytes() for slot, array in initial.items()}
-    rows, end = [], aligned(8 * slots.count)
+    rows, end = [], _aligned(8 * slots.count)
     for slot, nbytes in slots.own.items():
-        is_zero = not np.frombuffer(content := contents.get(slot, b""), np.uint8).any()
+        content = initial[slot].tobytes() if slot in initial else b""
+        is_zero = content.count(0) == len(content)
         rows.append((slot, 0 if is_zero else data.bytes(content), nbytes, end))
-        end += aligned(nbytes)
+        end += _aligned(nbytes)
     for slot, array in constants.items():
         rows.append((slot, data.bytes(array.tobytes(), alignment=64), array.nbytes, 0))
-    return {"areas": data.name("areas", rows), "state_bytes": end}
+    return {"areas": data.array("areas", rows), "state_bytes": end}
 
 
 def _add_calls(
     data: _Data, interface: Interface, slots: _Slots, image: native.Image
 ) -> dict[str, int]:
-    symbols = dict.fromkeys(native.symbols(image.steps))
-    library = jit.Library({x: _Symbol(number, x) for number, x in enumerate(symbols)})
-    scratch_bytes = image.scratch_bytes + -image.scratch_bytes % 128
-
-    def program(threads: int) -> list[int]:
+    # Both have symbols where those of a running process have addresses.
+    table: Any = data
+    library: Any = {symbol: symbol for symbol in native.symbols(image.steps)}
+    programs = []
+    for threads in POOL_SIZES:
         steps = [native.linked(x, library, range(slots.count), threads) for x in image.steps]
-        return [pool.add_program(data, steps, scratch_bytes, 0)]
-
-    arguments = (
-        (slot, int(np.prod(x.type.shape)) * x.type.dtype.itemsize, x.is_written)
-        for slot, x in zip(slots.arguments, interface.inputs + interface.outputs, strict=True)
-    )
+        programs.append([pool.add_program(table, steps, _aligned(image.scratch_bytes), 0)])
+    pairs = zip(slots.arguments, interface.inputs + interface.outputs, strict=True)
+    arguments = [(slot, x.node.nbytes, x.is_written) for slot, x in pairs]
     failures = *reversed(formats.FAILURES.values()), "success"
     messages = *failures, *map(formats.described, interface.errors), "unknown code"
     return {
-        "last_program": data.name("programs", map(program, POOL_SIZES)) - 1,
-        "arguments": data.name("arguments", arguments),
-        "moves": data.name("moves", slots.moves),
-        "last_message": data.name("messages", ([data.string(x)] for x in messages)) - 1,
+        "last_program": data.array("programs", programs) - 1,
+        "arguments": data.array("arguments", arguments),
+        "moves": data.array("moves", slots.moves),
+        "last_message": data.array("messages", [[data.string(x)] for x in messages]) - 1,
         "lowest_code": min(formats.CODES.values()),
         "program_slot": slots.program,
         "scratch_slot": slots.scratch,
@@ -226,18 +196,16 @@ def _add_calls(
     }
 
 
-def _add_file(data: _Data, interface: Interface) -> dict[str, int]:
-    state = interface.state
-    slots = {name: slot for slot, name in enumerate(state, len(interface.inputs))}
-
-    def row(name: str) -> tuple[int, ...]:
-        dtype = data.string(formats.DTYPES[state[name].dtype.name].safetensors)
-        shape = data.add([*formats.stored_shape(state[name]), -1])
-        return data.string(name), dtype, shape, slots[name], state[name].nbytes
-
-    data.bytes(header := formats.file_header(state), "file_header")
+def _add_file(data: _Data, state: dict[str, Array], first_slot: int) -> dict[str, int]:
+    slots = {name: slot for slot, name in enumerate(state, first_slot)}
+    entries, header = formats.file_header(state)
+    rows = []
+    for name, entry in entries.items():
+        dtype, shape = data.string(entry["dtype"]), data.add([*entry["shape"], -1])
+        rows.append((data.string(name), dtype, shape, slots[name], state[name].nbytes))
+    data.bytes(header, "file_header")
     return {
-        "tensors": data.name("tensors", map(row, formats.file_order(state))),
+        "tensors": data.array("tensors", rows),
         "file_header_bytes": len(header),
         "data_bytes": sum(array.nbytes for array in state.values()),
     }

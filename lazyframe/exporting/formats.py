@@ -3,28 +3,9 @@
 from __future__ import annotations
 
 import json
-import struct
-from typing import NamedTuple
+from typing import Any
 
-from lazyframe.dtypes import COMPLEX128, Array
-
-
-class Names(NamedTuple):
-    c: str
-    safetensors: str
-
-
-DTYPES = {
-    "bool": Names("bool", "BOOL"),
-    **{f"int{bits}": Names(f"int{bits}_t", f"I{bits}") for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": Names(f"uint{bits}_t", f"U{bits}") for bits in (8, 16, 32, 64)},
-    "bfloat16": Names("uint16_t", "BF16"),
-    "float16": Names("uint16_t", "F16"),
-    "float32": Names("float", "F32"),
-    "float64": Names("double", "F64"),
-    "complex64": Names("float", "C64"),
-    "complex128": Names("double", "F64"),  # the format has none, so it is stored as pairs
-}
+from lazyframe.dtypes import BFLOAT16, BOOL, COMPLEX128, HALF, Array, DType, component
 
 # They count down from -1. A failed check has a positive code.
 FAILURES = {
@@ -42,25 +23,25 @@ def described(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
 
 
-def stored_shape(array: Array) -> tuple[int, ...]:
-    return (*array.shape, 2) if array.dtype == COMPLEX128 else array.shape
+def c_type(dtype: DType) -> str:
+    """Return the type of an element: its bits in half precision, and one part if it is complex."""
+    others = {"bool": "bool", "float32": "float", "float64": "double"}
+    return "uint16_t" if dtype in HALF else others.get(component(dtype).name, f"{dtype.name}_t")
 
 
-def file_order(state: dict[str, Array]) -> list[str]:
-    """Return the names with the widest elements first, which keeps each tensor aligned."""
-    return sorted(state, key=lambda name: -state[name].itemsize)
+def file_header(state: dict[str, Array]) -> tuple[dict[str, Any], bytes]:
+    """Return the entries of a safetensors file, and all of the file that comes before the data.
 
-
-def file_header(state: dict[str, Array]) -> bytes:
-    """Return all of a safetensors file that comes before the data."""
+    The widest elements are first, which keeps each tensor aligned.
+    """
+    others = {BOOL: "BOOL", BFLOAT16: "BF16", COMPLEX128: "F64"}  # the format has no complex128
     entries, end = {}, 0
-    for name in file_order(state):
-        array = state[name]
+    for name, array in sorted(state.items(), key=lambda item: -item[1].itemsize):
         entries[name] = {
-            "dtype": DTYPES[array.dtype.name].safetensors,
-            "shape": stored_shape(array),
+            "dtype": others.get(array.dtype, f"{array.dtype.kind.upper()}{8 * array.itemsize}"),
+            "shape": (*array.shape, 2) if array.dtype == COMPLEX128 else array.shape,
             "data_offsets": (end, end := end + array.nbytes),
         }
     text = json.dumps(entries, ensure_ascii=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    return struct.pack("<Q", len(text)) + text
+    return entries, len(text).to_bytes(8, "little") + text

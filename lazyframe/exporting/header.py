@@ -7,7 +7,7 @@ import re
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.dtypes import COMPLEX, HALF
 from lazyframe.exporting import formats
-from lazyframe.exporting.interface import Argument, Interface
+from lazyframe.exporting.interface import Interface
 from lazyframe.graph import ArrayType
 
 _TEMPLATE = """\
@@ -65,7 +65,7 @@ def header(interface: Interface, name: str, target: Target) -> str:
     """Return the text of the header."""
     arrays = {f"inout_{x.name}" if x.is_written else f"in_{x.name}": x for x in interface.inputs}
     arrays |= {f"out_{x.name}": x for x in interface.outputs}
-    notes = _table([(label, _type(x.type)) for label, x in arrays.items()])
+    notes = _table([(label, _type(x.node.type)) for label, x in arrays.items()])
     if interface.fixed:
         fixed = [(label, repr(value)) for label, value in interface.fixed.items()]
         notes += ["These arguments were fixed at export:", *_table(fixed)]
@@ -74,7 +74,9 @@ def header(interface: Interface, name: str, target: Target) -> str:
         notes.append("are not made, and the outputs mean nothing:")
         notes += _table([(str(n), formats.described(x)) for n, x in enumerate(interface.errors, 1)])
     state = [(key, str(ArrayType(x.shape, x.dtype))) for key, x in interface.state.items()]
-    parameters = [f"{name}_state *state", *(_declared(*pair) for pair in arrays.items())]
+    parameters = [f"{name}_state *state"]
+    for label, x in arrays.items():
+        parameters.append(f"{'const ' * (not x.is_written)}{formats.c_type(x.node.dtype)} *{label}")
     return _TEMPLATE.format(
         name=name,
         processor=f"{target.architecture} with {target.name}",
@@ -86,11 +88,6 @@ def header(interface: Interface, name: str, target: Target) -> str:
         arguments=_comment(notes),
         parameters=("," + "\n" + " " * len(f"int {name}_run(")).join(parameters),
     )
-
-
-def _declared(label: str, argument: Argument) -> str:
-    element = formats.DTYPES[argument.type.dtype.name].c
-    return f"{'' if argument.is_written else 'const '}{element} *{label}"
 
 
 def _type(type: ArrayType) -> str:

@@ -12,7 +12,8 @@ from lazyframe import runtime, tree
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
 from lazyframe.exporting import names
-from lazyframe.graph import ArrayType, Graph, Node
+from lazyframe.graph import Graph, Node
+from lazyframe.primitives.views import reshape
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import as_node
 from lazyframe.tensor.storage import located, read, replace, wrap
@@ -25,7 +26,7 @@ class Argument(NamedTuple):
     """An array that the caller passes."""
 
     name: str
-    type: ArrayType
+    node: Node
     is_written: bool
 
 
@@ -81,8 +82,8 @@ def traced(fn: Callable[..., Any], example_args: Sequence[Any]) -> Interface:
     result_labels = names.of_leaves({"result": trace.result})
     return Interface(
         Graph(tuple(outer.parameter for outer in outers), outputs, overwrites),
-        [Argument(a, x.parameter.type, x.is_written) for a, x in zip(labels, outers, strict=False)],
-        [Argument(label, x.type, True) for label, x in zip(result_labels, results, strict=True)],
+        [Argument(a, x.parameter, x.is_written) for a, x in zip(labels, outers, strict=False)],
+        [Argument(label, x, True) for label, x in zip(result_labels, results, strict=True)],
         {name: np.asarray(runtime.value_of(read(base))) for name, base in found.items()},
         trace.errors,
         fixed,
@@ -123,18 +124,14 @@ def _carry_stores(trace: Trace) -> None:
         (olds, before), (news, after) = tree.flatten(place.value), tree.flatten(value)
         changed = [(old, new) for old, new in zip(olds, news, strict=False) if old is not new]
         if before == after and all(_can_carry(trace, *pair) for pair in changed):
-            pairs += [(located(old).base, read(new.reshape(_shape(old)))) for old, new in changed]
+            pairs += [(located(old).base, read(new)) for old, new in changed]
         elif not place.is_unread:
             raise TraceError(
                 f"the function gives {names.path(place)} a new value, which an export cannot keep",
                 remedy="Keep it in a tensor of its own, of one shape and dtype, made beforehand.",
             )
     for base, node in pairs:
-        replace(base, node)
-
-
-def _shape(tensor: Tensor) -> tuple[int, ...]:
-    return located(tensor).base.shape
+        replace(base, reshape(node, base.shape))
 
 
 def _can_carry(trace: Trace, old: Any, new: Any) -> bool:
