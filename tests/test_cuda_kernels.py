@@ -172,6 +172,12 @@ def test_arithmetic_has_numpys_bits_and_functions_the_cpus(dtype):
         assert_allclose(got, want, rtol=2 * info.eps)
 
 
+def test_a_stack_of_systems_without_right_sides():
+    agrees(
+        lambda xp, a, b: [xp.linalg.solve(a, b)], np.stack([np.eye(40)] * 2), np.ones((2, 40, 0))
+    )
+
+
 def test_positions_beyond_32_bits(gpu):
     assert on_gpu(lambda: lf.arange(1 << 33)[:: 1 << 21].sum())() == sum(range(0, 1 << 33, 1 << 21))
     if gpu is not None:
@@ -221,6 +227,8 @@ class TestTheDoubleIsLikeTheLibraries:
                 8 if re.search(r"\*|Handle|Stream|64|long|size_t", x) else 4 for x in declared
             ]
             assert library[name] and widths == [ctypes.sizeof(x) for x in signature]
+        library.cublasGetStatusString.restype = ctypes.c_char_p
+        assert b"alloc" in library.cublasGetStatusString(3)
         constants = dict(re.findall(r"(\w+) += +(-?\d+)\b", header + types))
         for name, value in vars(cublas).items():
             if name.startswith(("COMPUTE", "MATH", "GEMM")):

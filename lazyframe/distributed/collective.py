@@ -51,11 +51,11 @@ class Collective(Host):
         return ArrayType(shapes.get(self.kind, x.shape), x.dtype)
 
     def reference(self, x: Any, token: Any, is_running: Any) -> Any:
+        if not is_running:
+            return _beside(x, np.zeros(*self.infer(x)))
         # Each is imported when needed, since it needs mpi4py or CuPy.
         name = "mpi" if isinstance(x, np.ndarray) else "nccl"
         transport = importlib.import_module(f"{__package__}.{name}")
-        if not is_running:
-            return transport.zeros(self.infer(x), x)
         with world.lock:
             world.require_agreement(f"{self.description}, {x.dtype}{list(x.shape)} by {name}")
             return transport.exchange(self.kind, self.root, x, self.infer(x))
@@ -116,10 +116,15 @@ class After(Host):
         return ArrayType((), BOOL)
 
     def reference(self, x: Any) -> Any:
-        return np.array(True) if isinstance(x, np.ndarray) else x.gpu.upload(np.array(True))
+        return _beside(x, np.array(True))
 
     def batch(self, result: Node, x: Batch) -> Node:
         return self(x.node)
+
+
+def _beside(x: Any, values: Array) -> Any:
+    """Return some values on the device of the array `x`."""
+    return values if isinstance(x, np.ndarray) else x.gpu.upload(values)
 
 
 def _swapped(x: Node) -> Node:

@@ -14,14 +14,10 @@ from lazyframe.dtypes import UINT8, Array, DType
 from lazyframe.graph import ArrayType
 
 
-def zeros(type: ArrayType, like: Array) -> Array:
-    return np.zeros(*type)
-
-
 def exchange(kind: str, root: int, x: Array, type: ArrayType) -> Array:
     """Return the result of a collective, which is of `type`."""
     world, given = communicator(), np.asarray(x, order="C")
-    result = zeros(type, x) if kind == "reduce" else memory.allocator(*type)()
+    result = np.zeros(*type) if kind == "reduce" else memory.allocator(*type)()
     if kind == "sum":
         world.Allreduce(given, result)
     elif kind in ("max", "min"):

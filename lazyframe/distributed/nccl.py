@@ -29,12 +29,6 @@ def _communicator(gpu: Gpu) -> Any:
     return nccl.NcclCommunicator(ranks.size, key, ranks.rank)
 
 
-def zeros(type: ArrayType, like: DeviceArray) -> DeviceArray:
-    result = like.gpu.empty(*type)
-    result.as_cupy()[...] = 0
-    return result
-
-
 def exchange(kind: str, root: int, x: DeviceArray, type: ArrayType) -> DeviceArray:
     """Queue a collective, and return its result, which is of `type`."""
     ranks, stream, real = _communicator(x.gpu), x.gpu.stream.ptr, component(x.dtype)
@@ -42,7 +36,7 @@ def exchange(kind: str, root: int, x: DeviceArray, type: ArrayType) -> DeviceArr
         # NCCL has no 16-bit integers, and no rule for NaN.
         every = exchange("gather", 0, x, ArrayType((world.size(), *x.shape), x.dtype))
         return library.copied(getattr(every.as_cupy(), kind)(0), type, x.gpu)
-    result = zeros(type, x) if kind == "reduce" else x.gpu.empty(*type)
+    result = x.gpu.empty(*type)
     if kind == "gather":
         ranks.allGather(x.address, result.address, x.nbytes, nccl.NCCL_UINT8, stream)
     elif kind == "broadcast":
@@ -51,6 +45,7 @@ def exchange(kind: str, root: int, x: DeviceArray, type: ArrayType) -> DeviceArr
         count = result.nbytes // real.itemsize
         elements = count, getattr(nccl, f"NCCL_{real.name.upper()}"), nccl.NCCL_SUM
         if kind == "reduce":
+            result.as_cupy()[...] = 0  # NCCL writes only the root's
             ranks.reduce(x.address, result.address, *elements, root, stream)
         else:
             total = ranks.allReduce if kind == "sum" else ranks.reduceScatter

@@ -58,6 +58,7 @@ class Namespace:
                 inspect.signature(theirs).bind(*args, **options)
             assert errstate.raises or self._ours is not np.linalg
             assert name != "solve" or args[0].shape[:-1] == args[1].shape[:-1], "no broadcasting"
+            assert name != "solve" or args[1].ndim < 3 or args[1].shape[-1], "a step of zero"
             stable = {"stable": True} if name == "argsort" else {}
             return _computed(ours, *args, **options, **stable)
 

@@ -1,4 +1,4 @@
-from lazyframe.backends.cuda import jobs, launches, nest, products, rules, scatter, schedule, tiles
+from lazyframe.backends.cuda import jobs, launches, products, rules, scatter, schedule, tiles
 from lazyframe.compiler import blocking, fusion, lowering
 
 
@@ -8,9 +8,8 @@ def shrink(patch):
         blocking: {"PREFIX_BLOCK": 3, "LEAST_PREFIX_BLOCKS": 2},
         fusion: {"LEAST_SHARED_BYTES": 0},
         lowering: {"LEAST_CUT": 0},
-        jobs: {"FULL_GPU": 256, "SMALL_PASS": 0},
+        jobs: {"FULL_GPU": 256, "SMALL_PASS": 0, "NARROW_POSITIONS": 200},
         launches: {"MOST_SERIAL_BLOCKS": 1, "MOST_BLOCKS_BEFORE_A_READ": 2, "MOST_COPIES": 1},
-        nest: {"NARROW_POSITIONS": 200},
         products: {"LARGEST_OWN": 0, "LEAST_SIDE": 2},
         rules: {"LEAST_TURNED_SCAN": 16},
         scatter: {"MOST_IN_ORDER": 0, "SPARSE": 1},

@@ -40,12 +40,13 @@ def library() -> Any:
     loaded = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
     for name, types in SIGNATURES.items():
         getattr(loaded, name).argtypes = types
+    loaded.cublasGetStatusString.restype = ctypes.c_char_p
     return loaded
 
 
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(library(), name)(*arguments):
-        raise DeviceError(f"{name} failed with the status {status}")
+        raise DeviceError(f"{name} failed: {library().cublasGetStatusString(status).decode()}")
 
 
 class Handle:

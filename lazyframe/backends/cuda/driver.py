@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import cupy
@@ -20,17 +21,15 @@ LARGEST_STAGED = 64 << 10  # bytes, which the driver takes from the host without
 SHARED_ARENA_BYTES = 32 << 20
 
 
+@dataclass(eq=False, slots=True)
 class DeviceArray:
     """A C-ordered array on a GPU. It keeps `owner`, whose memory it is, alive."""
 
-    __slots__ = ("address", "dtype", "gpu", "owner", "shape")
-
-    def __init__(self, gpu: Gpu, owner: Any, address: int, shape: Shape, dtype: DType) -> None:
-        self.gpu = gpu
-        self.owner = owner
-        self.address = address
-        self.shape = shape
-        self.dtype = dtype
+    gpu: Gpu
+    owner: Any
+    address: int
+    shape: Shape
+    dtype: DType
 
     @property
     def nbytes(self) -> int:

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from lazyframe.backends.cuda.jobs import Argument, Job, padded
-from lazyframe.backends.cuda.stages import Cycle, Product, Region, Stage, Step, jobs_of
+from lazyframe.backends.cuda.jobs import Argument, Cycle, Job, Product, Region, Stage, Step, jobs_of
+from lazyframe.backends.cuda.schedule import padded
 from lazyframe.backends.cuda.syntax import Module
 from lazyframe.kernel.loops import Place
 
@@ -142,7 +142,7 @@ class Launches:
     def _chained(self, stages: Sequence[Stage], arena: Region | None = None) -> Launch:
         """Write one block's kernel. An `arena` that only it uses may be in shared memory."""
         self._row = len(self.table)
-        jobs = [job for stage in stages for job in jobs_of(stage)]
+        jobs = jobs_of(stages)
         start = shared_bytes = self._hold(arena, max((x.shared_bytes for x in jobs), default=0))
         lines: list[str] = []
         for stage in stages:
@@ -182,7 +182,7 @@ class Launches:
             yield from (line for inner in stage.body for line in self._in_order(inner))
             yield "}"
             return
-        for job in jobs_of(stage):
+        for job in jobs_of([stage]):
             barrier = "__syncthreads();" if job.shared_bytes else ""
             yield "#pragma unroll 1"
             yield f"for (u32 block = 0; block < {job.blocks}; block++) {{"
@@ -191,7 +191,7 @@ class Launches:
 
 
 def _are_small(stages: Sequence[Stage], most: int) -> bool:
-    is_short = sum(1 for stage in stages for _ in jobs_of(stage)) <= MOST_JOBS_OF_A_BLOCK
+    is_short = len(jobs_of(stages)) <= MOST_JOBS_OF_A_BLOCK
     return is_short and all(_is_small(stage, most) for stage in stages)
 
 
@@ -206,7 +206,7 @@ def _runs(stages: Sequence[Stage]) -> list[list[Stage]]:
     runs: list[list[Stage]] = []
     room = 0
     for stage in stages:
-        jobs = max(sum(1 for _ in jobs_of(stage)), 1)
+        jobs = max(len(jobs_of([stage])), 1)
         is_small = _is_small(stage, MOST_SERIAL_BLOCKS)
         if not is_small or jobs > room:
             runs.append([])

@@ -74,8 +74,8 @@ def _routine(op: Stacked, a: Any, *others: Any) -> Any:
     if iterates and not cupy.isfinite(a).all():
         raise np.linalg.LinAlgError
     match op:
-        case matrices.Solve() | linalg.CheckedSolve():
-            return [cupy.linalg.solve(a, *others)]
+        case matrices.Solve() | linalg.CheckedSolve():  # CuPy fails on stacks without columns
+            return [cupy.linalg.solve(a, *others)] if others[0].size else others
         case matrices.Determinant():
             return [cupy.linalg.det(a)]
         case matrices.Adjugate():
@@ -86,12 +86,10 @@ def _routine(op: Stacked, a: Any, *others: Any) -> Any:
             return [cupy.linalg.cholesky(a)]
         case linalg.SignedLogDeterminant():
             return cupy.linalg.slogdet(a)
-        case linalg.Eigh(with_vectors, triangle):
-            return (
-                cupy.linalg.eigh(a, triangle)
-                if with_vectors
-                else [cupy.linalg.eigvalsh(a, triangle)]
-            )
+        case linalg.Eigh(True, triangle):
+            return cupy.linalg.eigh(a, triangle)
+        case linalg.Eigh(False, triangle):
+            return [cupy.linalg.eigvalsh(a, triangle)]
         case linalg.Eig(with_vectors):
             return cupy.linalg.eig(a) if with_vectors else [cupy.linalg.eigvals(a)]
         case linalg.QR(is_complete):

@@ -5,16 +5,15 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazyframe.backends.cuda import cublas, tiles
 from lazyframe.backends.cuda.driver import DeviceArray, Gpu
+from lazyframe.backends.cuda.jobs import Product, stages
 from lazyframe.backends.cuda.launches import NUMBERS, HostLoop, Item, Launch, Launches
 from lazyframe.backends.cuda.schedule import THREADS
-from lazyframe.backends.cuda.stages import Product, stages
 from lazyframe.backends.cuda.syntax import Module
 from lazyframe.compiler.planning import plan
 from lazyframe.dtypes import BOOL, INT32, INT64
@@ -29,17 +28,11 @@ Addresses: TypeAlias = tuple[int, ...]  # of the slots of a call
 Run: TypeAlias = Callable[[Addresses, int], None]  # which also takes the address of the table
 
 
-class Generated(NamedTuple):
-    program: Program
-    launches: Launches
-    items: list[Item]
-
-
-def generate(graph: Graph) -> Generated:
+def generate(graph: Graph) -> tuple[Program, Launches, list[Item]]:
     """Plan a simplified graph without constants, and write its CUDA C. This needs no GPU."""
     program, launches = plan(graph, tiler=tiles.kernels), Launches(Module())
     arena = Place(len(graph.inputs) + len(program.new_outputs)), program.arena_bytes
-    return Generated(program, launches, launches.whole(stages(launches.module, program), arena))
+    return program, launches, launches.whole(stages(launches.module, program), arena)
 
 
 class Executable:
@@ -86,12 +79,10 @@ class Executable:
         array = np.asarray(given, order="C")
         if array.nbytes > LARGEST_KEPT or number in self._overwritten:
             return self._gpu.upload(array)
-        content = array.tobytes()
-        old, kept = self._kept.pop(number, None) or (
-            None,
-            self._gpu.empty(array.shape, array.dtype),
-        )
-        if content != old:
+        content, (old, kept) = array.tobytes(), self._kept.pop(number, (None, None))
+        if kept is None:
+            kept = self._gpu.upload(array)
+        elif content != old:
             kept.assign(array)
         self._kept[number] = content, kept
         return kept
@@ -103,24 +94,22 @@ def _linked(items: Sequence[Item], gpu: Gpu, module: Any) -> list[Run]:
     for is_loop, group in itertools.groupby(items, lambda item: isinstance(item, HostLoop)):
         found: list[Any] = list(group)
         if is_loop:
-            runs += (_Repetition(x, gpu, _linked(x.body, gpu, module)) for x in found)
+            runs += (_repeated(x, gpu, module) for x in found)
         else:
             runs.append(_Replay(found, gpu, module))
     return runs
 
 
-@dataclass
-class _Repetition:
-    loop: HostLoop
-    gpu: Gpu
-    body: list[Run]
+def _repeated(loop: HostLoop, gpu: Gpu, module: Any) -> Run:
+    body = _linked(loop.body, gpu, module)
 
-    def __call__(self, addresses: Addresses, table: int) -> None:
-        (slot, offset), turns = self.loop.flag, self.loop.turns
-        flag = DeviceArray(self.gpu, None, addresses[slot] + offset, (), BOOL)
-        for _ in iter(flag.__bool__, False) if turns is None else range(turns):
-            for run in self.body:
+    def repeat(addresses: Addresses, table: int) -> None:
+        flag = DeviceArray(gpu, None, addresses[loop.flag.slot] + loop.flag.offset, (), BOOL)
+        for _ in iter(flag.__bool__, False) if loop.turns is None else range(loop.turns):
+            for run in body:
                 run(addresses, table)
+
+    return repeat
 
 
 class _Replay:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +13,6 @@ from lazyframe.kernel.expr import Apply, Buffer, Const, Expr, Fold, Load, Positi
 from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Pass, Store, shifts
 from lazyframe.primitives.reductions import MAX, SUM
-
-NARROW_POSITIONS = 1 << 30  # 32 bits hold these, and those of the threads beyond the last
 
 
 @dataclass
@@ -58,10 +55,6 @@ def located(
     tests += [f"{axes[x]} < {code.ends[x]}" for x in axes if x in code.ends]
     ok = code.let("bool", " && ".join([parent.ok, *tests])) if tests else parent.ok
     return Point(parent.axes | axes, ok, dict(parent.values))
-
-
-def _add_product(total: Expr, a: Expr, b: Expr) -> Expr:
-    return fma(a, b, total)
 
 
 class Nest:
@@ -151,13 +144,13 @@ class Nest:
         return f"[]({kind} a, {kind} b) {{ return {self._combiner(x)}(a, b); }}"
 
     def _accumulate(self, x: Fold, name: str, point: Point, lane: int) -> None:
-        (term,) = terms = x.args
-        function: Callable[..., Expr] = x.monoid.combine
+        (term,) = x.args
         is_product = isinstance(term, Apply) and term.opcode == "mul" and x.dtype.kind == "f"
         if is_product and x.monoid is SUM and not x.running:
-            function, terms = _add_product, term.args
-        routine = self.code.module.routine(function, x.dtype, *(y.dtype for y in terms))
-        operands = ", ".join([name, *(self._value(y, point, lane) for y in terms)])
+            routine = self.code.module.routine(fma, x.dtype, x.dtype, x.dtype)
+            operands = ", ".join([*(self._value(y, point, lane) for y in term.args), name])
+        else:
+            routine, operands = self._combiner(x), f"{name}, {self._value(term, point, lane)}"
         self.code.lines.append(f"if ({point.ok}) {name} = {routine}({operands});")
 
     def _join(self, x: Fold, point: Point) -> None:
@@ -252,9 +245,3 @@ class Nest:
         if x.dtype.kind != "f" and x.monoid in (SUM, MAX):
             return f"atomic_{x.monoid.name}({place}, {value})"
         return f"atomic<{unsigned(x.dtype)}>({place}, {value}, {self._lambda(x)})"
-
-
-def index_bits(passes: Iterable[Pass], grid: Sequence[Axis]) -> int:
-    """Return the width of the integers that hold all positions."""
-    sizes = (max(x.size, *(access.buffer.size for access in x.accesses)) for x in passes)
-    return 32 if max(*sizes, math.prod(axis.extent for axis in grid)) < NARROW_POSITIONS else 64

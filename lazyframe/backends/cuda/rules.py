@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from lazyframe.backends.cuda.formulas import Formula
-from lazyframe.backends.cuda.scatter import scatter_at_once
+from lazyframe.backends.cuda.scatter import Formula, scatter_at_once
 from lazyframe.backends.cuda.schedule import LEAST_SERIAL_SCANS
 from lazyframe.compiler.blocking import block_long_prefix
 from lazyframe.dtypes import COMPLEX, FLOAT32, FLOAT64, FLOATING, HALF, INT32, INT64, UINT8
@@ -78,8 +77,6 @@ def sort_integers(node: Node) -> Node | None:
             return ArgSort()(x)
         case Node(Sort(), [x]) if x.dtype.kind not in "iu":
             return taken(x, ArgSort()(x))
-        case Node(ArgSort(), [x]) if x.dtype in COMPLEX:
-            return None
         case Node(ArgSort(), [x]) if x.dtype in FLOATING:
             return ArgSort()(Formula(INT64 if x.dtype == FLOAT64 else INT32, _key)(x))
         case Node(ArgSort(), [x]) if x.dtype.kind == "b":

@@ -8,28 +8,45 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from lazyframe.backends.cuda.formulas import Formula
-from lazyframe.dtypes import COMPLEX, FLOAT32, FLOAT64, FLOATING, INT32, INT64, component
+from lazyframe.dtypes import COMPLEX, FLOAT32, FLOAT64, FLOATING, INT32, INT64, DType, component
 from lazyframe.graph import ArrayType, Node
 from lazyframe.kernel.expr import Expr, Monoid, apply, select
 from lazyframe.kernel.index import ravel
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.kernel.math.formats import bits, rint
+from lazyframe.kernel.values import Value, convert
 from lazyframe.primitives.base import Nest, Operand, Patch
-from lazyframe.primitives.elementwise import cast
+from lazyframe.primitives.elementwise import Broadcasting, cast
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.reductions import MAX, PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Blank, Iota, literal
 from lazyframe.primitives.views import broadcast_to, reshape, zeros
-from lazyframe.shapes import Layout, contiguous
+from lazyframe.shapes import Layout, broadcast_shapes, contiguous
 
 MOST_IN_ORDER = 16  # elements, which one thread writes sooner than further kernels start
 SPARSE = 8  # times more places than terms, from where sums get a table of their own
 _SPECIAL = 0x7FF  # the exponent of infinity and NaN
 _ELEMENT = contiguous(())
 _PARTS = operator.attrgetter("real"), operator.attrgetter("imag")
+
+
+@dataclass(frozen=True, slots=True)
+class Formula(Broadcasting):
+    """`function(*settings, *elements)` in the kernel IR, converted to `dtype`."""
+
+    dtype: DType
+    function: Callable[..., Value]
+    settings: tuple[Any, ...] = ()
+
+    def infer(self, *inputs: Node, **_: Any) -> ArrayType:
+        return ArrayType(broadcast_shapes(*(x.shape for x in inputs)), self.dtype)
+
+    def element(self, dtype: DType, *elements: Value, **_: Any) -> Value:
+        return convert(self.function(*self.settings, *elements), dtype)
 
 
 @dataclass(eq=False, repr=False)

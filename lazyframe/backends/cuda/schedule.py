@@ -56,6 +56,10 @@ def count(digits: Digits) -> int:
     return math.prod(base for _, base in digits)
 
 
+def padded(nbytes: int) -> int:
+    return nbytes + -nbytes % VECTOR_BYTES
+
+
 def power_of_two(least: float) -> int:
     return 1 << max(math.ceil(least) - 1, 0).bit_length()
 

@@ -6,9 +6,8 @@ import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from lazyframe.backends.cuda.jobs import padded
 from lazyframe.backends.cuda.products import is_large_product, with_gemm
-from lazyframe.backends.cuda.schedule import THREADS, by_cost, widest_column_team
+from lazyframe.backends.cuda.schedule import THREADS, by_cost, padded, widest_column_team
 from lazyframe.compiler.costs import profile
 from lazyframe.compiler.fusion import Group
 from lazyframe.compiler.lowering import Lowered
