@@ -6,7 +6,11 @@ import sys
 from pathlib import Path
 
 import fuzz
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+
+import lazyframe as lf
 
 
 @pytest.mark.parametrize("first", range(0, 120, 20))
@@ -38,3 +42,12 @@ def test_one_element_beyond_a_buffer_ends_the_process(slot, side, by):
     source = STRAY.format(slot=slot, side=side, by=by)
     done = subprocess.run([sys.executable, "-c", source], cwd=Path(__file__).parent)
     assert done.returncode == (-signal.SIGSEGV if by else 0)
+
+
+class TestFindings:
+    """Each fault that the fuzzer has found, as a small program."""
+
+    @pytest.mark.parametrize("name", ["hypot", "gcd", "lcm", "fmax", "subtract"])
+    def test_a_reduction_of_one_element_starts_from_the_identity(self, name):
+        x = np.array([[-3], [4]])
+        assert_array_equal(getattr(lf, name).reduce(x, 1), getattr(np, name).reduce(x, 1))

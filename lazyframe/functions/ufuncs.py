@@ -191,6 +191,8 @@ class ufunc:
         if self.__name__ in _REORDERABLE and where is True and count:
             rows = wrap(trees.tree_total(self._combined, [read(rows)])[0])
             masks = masks[:1]
+        if initial is None and count == 1:  # so that hypot and gcd drop the sign
+            initial = self.identity
         if initial is None and (not count or where is not True):
             initial = self.identity
             if initial is None:
