@@ -225,3 +225,17 @@ def test_a_total_reads_the_parts_of_a_concatenation_where_they_are(built, total,
     x = whole_numbers(301, 203, dtype=dtype)
     assert lf.compile(lambda x: energy(lf, x))(x) == energy(np, x)
     assert built[-1][1].arena_bytes < x.nbytes / 10
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_unrolled_steps_that_differ_in_their_numbers_share_their_code(built, dtype):
+    def forced(xp, u, steps):
+        for step in range(2, steps):
+            u = (xp.roll(u, 1) + xp.where(xp.arange(u.size) > step, u, -step)) % (step + 40)
+        return u
+
+    x, sizes = whole_numbers(1001, dtype=dtype), []
+    for steps in (50, 200):
+        assert_array_equal(lf.compile(lambda x, n=steps: forced(lf, x, n))(x), forced(np, x, steps))
+        sizes.append(len(built[-1][0]))
+    assert dtype == "int16" or sizes[1] < 1.5 * sizes[0]  # a known integer divisor is kept

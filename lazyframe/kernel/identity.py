@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
-from lazyframe.kernel.expr import Buffer, Fold, Load, Position
+from lazyframe.kernel.expr import Apply, Buffer, Const, Expr, Fold, Load, Position
 from lazyframe.kernel.index import Axis, Index
 from lazyframe.kernel.loops import Kernel
 
@@ -21,7 +21,7 @@ class Outline:
     """A kernel taken apart: its `shape`, which decides its code, and what a call can be told.
 
     `pointers` has the position in a buffer that each pointer argument has, and `pointer_of` the
-    number of the one that an access uses.
+    number of the one that an access uses. `numbers` has the bits of the constants.
     """
 
     def __init__(self, kernel: Kernel) -> None:
@@ -29,6 +29,7 @@ class Outline:
         self.pointers: list[tuple[Buffer, int]] = []
         self.pointer_of: dict[tuple[Buffer, Index], int] = {}
         self.sizes: dict[Size, int] = {"length": kernel.length, "run": kernel.run}
+        self.numbers: dict[Expr, int] = {}
         self._names: dict[Any, int] = {}
         self._near: dict[Hashable, list[int]] = {}
         for axis in (*kernel.grid, *(axis for each in kernel.passes for axis in each.axes)):
@@ -40,6 +41,8 @@ class Outline:
     def _parts(self) -> list[Hashable]:
         names, kernel = self._names, self.kernel
         parts: list[Hashable] = [len(kernel.grid), kernel.turns]
+        exprs = (x for each in kernel.passes for x in each.exprs if isinstance(x, Apply))
+        divisors = {x.args[1] for x in exprs if x.opcode in ("quot", "rem")}  # faster if known
         for each in kernel.passes:
             kinds = each.reduced, each.ordered, kernel.rows
             parts.append(tuple((names[x], *(x in kind for kind in kinds)) for x in each.axes))
@@ -50,6 +53,9 @@ class Outline:
                     case Position():
                         self.sizes[None, expr.index, None] = expr.index.offset
                         detail = self._strides(None, expr.index)
+                    case Const() if expr not in divisors:
+                        self.numbers[expr] = int.from_bytes(expr.bits, "little", signed=True)
+                        detail = None
                     case Fold():
                         detail = expr.monoid, expr.running
                     case _:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from lazyframe.compiler.nests import as_product
+from lazyframe.kernel.expr import Expr
 from lazyframe.kernel.identity import Outline, Size
 from lazyframe.kernel.loops import Kernel, is_plain_loop
 
@@ -17,7 +19,8 @@ MANY_PRODUCTS = 16
 
 @dataclass
 class Family:
-    """Kernels of one shape. Each call is told the sizes whose numbers are in `variable`."""
+    """Kernels of one shape. Each call is told the sizes whose numbers are in `variable`,
+    and the constants that differ among them."""
 
     members: list[Outline]
     variable: list[int]
@@ -27,9 +30,19 @@ class Family:
         """The member that the code is written for."""
         return max(self.members, key=lambda member: member.kernel.cost)
 
+    @cached_property
+    def _differing(self) -> list[int]:
+        return _differing(member.numbers.values() for member in self.members)
+
     def variables(self, member: Outline) -> dict[Size, int]:
-        sizes = list(member.sizes.items())
-        return dict(sizes[number] for number in self.variable)
+        return dict(map(list(member.sizes.items()).__getitem__, self.variable))
+
+    def numbers(self, member: Outline) -> dict[Expr, int]:
+        return dict(map(list(member.numbers.items()).__getitem__, self._differing))
+
+
+def _differing(rows: Iterable[Iterable[int]]) -> list[int]:
+    return [at for at, column in enumerate(zip(*rows, strict=True)) if len(set(column)) > 1]
 
 
 def families(kernels: Iterable[Kernel]) -> Iterator[Family]:
@@ -41,7 +54,6 @@ def families(kernels: Iterable[Kernel]) -> Iterator[Family]:
         passes = members[0].kernel.passes
         many = MANY_PRODUCTS if any(map(as_product, passes)) else MANY_SIZES
         if len(variants) >= (2 if all(map(is_plain_loop, passes)) else many):
-            columns = enumerate(zip(*variants, strict=True))
-            yield Family(members, [number for number, sizes in columns if len(set(sizes)) > 1])
+            yield Family(members, _differing(variants))
         else:
             yield from (Family(alike, []) for alike in variants.values())

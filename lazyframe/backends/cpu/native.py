@@ -77,7 +77,7 @@ def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
     for number, family in enumerate(families(program.kernels())):
         functions.append(function := render(family, f"kernel{number}", target, definitions))
         for member in family.members:
-            sizes = list(family.variables(member).values())
+            sizes = [*family.variables(member).values(), *family.numbers(member).values()]
             callees[member.kernel] = f"kernel{number}", member.pointers, sizes, function.has_setup
 
     def call(kernel: Kernel, places: dict[Buffer, Place]) -> Call:

@@ -1,7 +1,7 @@
 """Kernels as LLVM functions.
 
 A function is `void (ptr slots, ptr row, i64 first, i64 end, ptr scratch)`, and runs the tiles from
-`first` up to `end`. `row` holds each pointer's slot and byte offset, then the variable sizes.
+`first` up to `end`. `row` holds each pointer's slot and byte offset, then sizes and constants.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from lazyframe.backends.cpu.schedule import Schedule, schedule
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.backends.cpu.values import Values
 from lazyframe.compiler.placement import pack
-from lazyframe.kernel.expr import Buffer, unfolded
+from lazyframe.kernel.expr import Buffer, Expr, load, unfolded
 from lazyframe.kernel.identity import Size
 from lazyframe.kernel.index import Axis, Index
 
@@ -55,17 +55,22 @@ class _Writer:
         lasting = [x for plan in self.plans if plan.is_lasting for x in plan.each.writes]
         used = ([*lasting, *plan.each.reads, *plan.each.writes] for plan in self.plans)
         offsets, self.scratch_bytes = pack([x for x in each if x in scratch] for each in used)
-        self.scratch = {
+        self.own = {
             x: code.emit(f"getelementptr i8, ptr %scratch, i64 {at}") for x, at in offsets.items()
         }
+        self.told: dict[Expr, Expr] = {}  # for a constant that varies, the load from the row
+        first = 2 * len(self.arguments) + len(self.variables)
+        for number, old in enumerate(family.numbers(self.outline), first):
+            self.told[old] = load(buffer := Buffer(old.dtype, 1), Index())
+            self.own[buffer] = self._place(number)
         self.grid: dict[Axis, Integer] = {}
 
     def size(self, of: Size, known: int) -> Integer:
         return self.variables.get(of, known)
 
     def pointer(self, buffer: Buffer, index: Index) -> tuple[str, int]:
-        if buffer in self.scratch:
-            return self.scratch[buffer], 0
+        if buffer in self.own:
+            return self.own[buffer], 0
         number = self.outline.pointer_of[buffer, self.staged.get((buffer, index), index)]
         return self.arguments[number], self.outline.pointers[number][1]
 
@@ -104,7 +109,9 @@ class _Writer:
         return []
 
     def _write_pass(self, plan: Schedule, extents: dict[Axis, Extent], *_: object) -> list[str]:
-        plan = dataclasses.replace(plan, each=plan.each.changed(unfolded))
+        plan = dataclasses.replace(
+            plan, each=plan.each.changed(lambda x: unfolded(self.told.get(x, x)))
+        )
         Loops(Values(self.code, plan, self), extents).write()
         return []
 
@@ -125,9 +132,11 @@ class _Writer:
             )
         return extents
 
+    def _place(self, number: int) -> str:
+        return self.code.emit(f"getelementptr i64, ptr %row, i64 {number}")
+
     def _word(self, number: int) -> str:
-        place = self.code.emit(f"getelementptr i64, ptr %row, i64 {number}")
-        return self.code.emit(f"load i64, ptr {place}")
+        return self.code.emit(f"load i64, ptr {self._place(number)}")
 
     def _argument(self, number: int) -> str:
         slot = self.code.emit(f"getelementptr ptr, ptr %slots, i64 {self._word(2 * number)}")
