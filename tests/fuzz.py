@@ -190,7 +190,9 @@ def differentiated(program, draw):
     step = 1e-7
     before, here, after = at(-step), at(0), at(step)
     slope, noise = (after - before) / (2 * step), 1e-5 * (1 + abs(here))
-    if not point or not abs(after - 2 * here + before) / step < noise + 1e-4 * abs(slope):
+    # A steep sawtooth can be symmetric about the point, so a fourth must be on the line too.
+    bend = abs(after - 2 * here + before) + abs(at(0.37 * step) - here - 0.37 * step * slope)
+    if not point or not bend / step < noise + 1e-4 * abs(slope):
         raise Unsure("not smooth")
 
     def derivatives(point, way):

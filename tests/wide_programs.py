@@ -53,6 +53,8 @@ def call(xp, row, name, part, **arguments):
     def method(x, *args, **options):
         return getattr(x, name[1:])(*args, **options)
 
+    if name in ("nanquantile", "nanpercentile") and not arguments["m"].size:
+        raise Unsure("NumPy loses the axis of the quantiles")
     result = row(method if name[0] == "." else operator.attrgetter(name)(xp), **arguments)
     while isinstance(result, tuple | list):
         result = result[part % len(result)]
