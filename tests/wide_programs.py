@@ -53,7 +53,7 @@ def call(xp, row, name, part, **arguments):
     def method(x, *args, **options):
         return getattr(x, name[1:])(*args, **options)
 
-    if name in ("nanquantile", "nanpercentile") and not arguments["m"].size:
+    if name == "nanquantile" and "m" in arguments and not arguments["m"].size:
         raise Unsure("NumPy loses the axis of the quantiles")
     result = row(method if name[0] == "." else operator.attrgetter(name)(xp), **arguments)
     while isinstance(result, tuple | list):
