@@ -38,21 +38,21 @@ from lazyframe.tracing.compile import compile as compile
 from lazyframe.tracing.custom_ops import custom_op as custom_op
 from lazyframe.tracing.custom_rules import custom_jvp as custom_jvp
 from lazyframe.tracing.custom_rules import custom_vjp as custom_vjp
-from lazyframe.tracing.evaluation import check as check
-from lazyframe.tracing.evaluation import evaluate as evaluate
+from lazyframe.tracing.effects import check as check
+from lazyframe.tracing.effects import debug_print as debug_print
+from lazyframe.tracing.effects import evaluate as evaluate
 from lazyframe.tracing.gradients import grad as grad
+from lazyframe.tracing.gradients import hessian as hessian
+from lazyframe.tracing.gradients import jacfwd as jacfwd
+from lazyframe.tracing.gradients import jacobian as jacobian
+from lazyframe.tracing.gradients import jacrev as jacrev
+from lazyframe.tracing.gradients import jvp as jvp
 from lazyframe.tracing.gradients import stop_gradient as stop_gradient
 from lazyframe.tracing.gradients import value_and_grad as value_and_grad
-from lazyframe.tracing.jacobians import hessian as hessian
-from lazyframe.tracing.jacobians import jacfwd as jacfwd
-from lazyframe.tracing.jacobians import jacobian as jacobian
-from lazyframe.tracing.jacobians import jacrev as jacrev
-from lazyframe.tracing.jacobians import jvp as jvp
-from lazyframe.tracing.jacobians import vjp as vjp
+from lazyframe.tracing.gradients import vjp as vjp
 from lazyframe.tracing.loops import fori_loop as fori_loop
 from lazyframe.tracing.loops import scan as scan
 from lazyframe.tracing.loops import while_loop as while_loop
-from lazyframe.tracing.printing import debug_print as debug_print
 from lazyframe.tracing.vmap import vmap as vmap
 
 # isort: split

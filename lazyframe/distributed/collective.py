@@ -21,8 +21,8 @@ from lazyframe.primitives.sources import Literal, literal
 from lazyframe.primitives.views import permute
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.operands import is_known
+from lazyframe.tracing.effects import last_token, pass_on
 from lazyframe.tracing.frames import Transform
-from lazyframe.tracing.printing import last_token, pass_on
 
 # `reduce` gives the sum to the root and zeros to the others. `scatter` gives each its row of it.
 _TRANSPOSES = {

@@ -18,38 +18,11 @@ from lazyframe.tensor.frames import PLAIN, RuntimeNumber, current
 from lazyframe.tensor.operands import NUMBERS, ArrayLike, Operand, as_node, common_dtype, operand
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.bodies import Inner
 from lazyframe.tracing.capture import Pattern
-from lazyframe.tracing.frames import require_alive
-from lazyframe.transforms.branches import Call, Checkpoint, Cond
+from lazyframe.tracing.frames import Inner, require_alive
+from lazyframe.transforms.branches import Checkpoint, Cond
 
 _ARRAYS = (Tensor, np.ndarray, np.generic, RuntimeNumber, *NUMBERS)
-
-
-class _Branch:
-    """What one function did, in a frame that it may share with another."""
-
-    def __init__(self, frame: Inner) -> None:
-        self.status = frame.status or literal(0, INT32)
-        self.written = {key: x.content for key, x in frame.outers.items() if x.is_written}
-        self.results: list[Node] = []
-        frame.status = None
-        for outer in frame.outers.values():
-            outer.content = outer.parameter
-
-
-def _recorded(
-    frame: Inner, op: Call, selectors: Sequence[Node], branches: Sequence[_Branch]
-) -> Sequence[Node]:
-    written = [x for key, x in frame.outers.items() if any(key in b.written for b in branches)]
-    outputs = [
-        [*branch.results, *(branch.written.get(id(x.base), x.content) for x in written)]
-        for branch in branches
-    ]
-    for nodes, branch in zip(outputs, branches, strict=True):
-        require_alive(nodes, frame.scope)
-        nodes.append(branch.status)
-    return frame.commit(op.record(selectors, frame.operands(), outputs, frame.scope), written)
 
 
 def predicate(value: ArrayLike, name: str) -> Node:
@@ -68,21 +41,28 @@ def cond(
 ) -> Any:
     """Return `true_fun(*operands)` if the scalar `pred` holds, or else `false_fun(*operands)`."""
     holds = predicate(pred, "cond")
-    branches, leaves, structures = [], [], []
+    leaves, structures, endings = [], [], []
     with Inner("cond") as frame:
         for guard, fun in ((holds, true_fun), (logical_not(holds), false_fun)):
-            frame.guard = guard
+            frame.guard, frame.status = guard, None
+            for outer in frame.written:
+                outer.content = outer.parameter
             fresh = tree.map(lambda x: wrap(as_node(x)) if isinstance(x, _ARRAYS) else x, operands)
             found, structure = tree.flatten(fun(*fresh))
             leaves.append(list(map(operand, found)))
             structures.append(structure)
-            branches.append(_Branch(frame))
+            endings.append(({x.parameter: x.content for x in frame.written}, frame.status))
         if structures[0] != structures[1]:
             raise _mismatch(*structures)
-        for pair in zip(*leaves, strict=True):
-            for branch, node in zip(branches, _alike(pair), strict=True):
-                branch.results.append(node)
-    return structure.unflatten(map(wrap, _recorded(frame, Cond(()), [holds], branches)))
+        pairs = list(map(_alike, zip(*leaves, strict=True)))
+    written = [x for x in frame.outers.values() if any(x.parameter in new for new, _ in endings)]
+    outputs = []
+    for side, (new, status) in enumerate(endings):
+        contents = (new.get(x.parameter, x.parameter) for x in written)
+        outputs.append([*(pair[side] for pair in pairs), *contents, status or literal(0, INT32)])
+        require_alive(outputs[side], frame.scope)
+    results = Cond(()).record([holds], frame.operands(), outputs, frame.scope)
+    return structure.unflatten(map(wrap, frame.commit(results, written)))
 
 
 def _alike(pair: Sequence[Operand]) -> list[Node]:
@@ -109,8 +89,8 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
             return fun(*args, **kwargs)
         with Inner("checkpoint") as frame:
             results = Pattern(fun(*args, **kwargs))
-            branch = _Branch(frame)
-        branch.results = results.nodes
-        return results.holding(_recorded(frame, Checkpoint(()), [], [branch]))
+        outputs = frame.outputs(results.nodes)
+        found = Checkpoint(()).record([], frame.operands(), [outputs], frame.scope)
+        return results.holding(frame.commit(found, frame.written))
 
     return checkpointed

@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 
 from lazyframe import tree
-from lazyframe.dtypes import INT32
 from lazyframe.errors import ShapeError
 from lazyframe.graph import ArrayType, Graph, Node
-from lazyframe.primitives.arithmetic import not_equal
-from lazyframe.primitives.sources import literal
 from lazyframe.tensor.frames import current
-from lazyframe.tensor.operands import as_node
+from lazyframe.tensor.operands import as_node, writable
 from lazyframe.tensor.storage import read, wrap, write
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.frames import Recording, require_alive
+from lazyframe.tracing.frames import Recording, check_status, require_alive
 
 
 class Pattern:
@@ -115,9 +112,9 @@ def _call(graph: Capture, *args: Any) -> Any:
     targets: list[Any] = [x for x in tree.leaves(args) if isinstance(x, Tensor | np.ndarray)]
     targets += graph.captured
     for number, node in zip(graph.written, outputs[count:], strict=False):
-        write(targets[number], node)
-    for number, error in enumerate(graph.errors, 1):
-        current.get().check(not_equal(outputs[-1], literal(number, INT32)), error)
+        write(writable(targets[number]), node)
+    if graph.errors:
+        check_status(current.get(), outputs[-1], graph.errors)
     return graph.results.holding(outputs)
 
 

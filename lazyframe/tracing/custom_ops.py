@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import functools
 import inspect
+import numbers
 import re
+import types
 from collections.abc import Callable, Sequence
-from typing import Any, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from lazyframe import runtime, tree
 from lazyframe.backends import find_backend, kernels
-from lazyframe.dtypes import INT32, as_dtype
+from lazyframe.dtypes import as_dtype
 from lazyframe.graph import ArrayType, Node
-from lazyframe.primitives.sources import literal
 from lazyframe.shapes import as_shape
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.operands import as_node, common_dtype, operand
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.attributes import conformed
-from lazyframe.tracing.bodies import Inner, compute_together
 from lazyframe.tracing.compile import forget_executables
-from lazyframe.tracing.frames import require_alive
+from lazyframe.tracing.frames import Inner, compute_together
+from lazyframe.tracing.numbers import Number
 from lazyframe.transforms.bodies import Body, closed, leaves
 from lazyframe.transforms.operations import Definition, Operation
 
@@ -98,7 +100,7 @@ class CustomOp:
     def _attribute(self, key: str, value: Any) -> Any:
         kind = self._attribute_types[key]
         try:
-            return conformed(value, kind)
+            return _conformed(value, kind)
         except TypeError:
             wanted = "hashable" if kind is Any else f"a {inspect.formatannotation(kind)}"
             message = f"the attribute {key} of {self.name} must be {wanted}"
@@ -116,14 +118,12 @@ class CustomOp:
             variables = [frame.variable(x.type, x.device) for x in nodes]
             tensors, structure = tree.flatten(self._results(variables, settings))
             results = list(map(read, tensors))
-        written = [x for x in frame.outers.values() if x.is_written]
-        outputs = [*results, *(x.content for x in written), frame.status or literal(0, INT32)]
-        require_alive(outputs, frame.scope)
+        outputs = frame.outputs(results)
         bound = dict(zip(variables, nodes, strict=True)) | frame.operands()
         taken = list(dict.fromkeys([*variables, *leaves(outputs, bound, frame.scope)]))
         op = self._operation(nodes, settings, [x.type for x in results], closed(taken, outputs))
         found = op.results(*(bound.get(x, x) for x in taken))
-        return structure.unflatten(map(wrap, frame.commit(found, written)))
+        return structure.unflatten(map(wrap, frame.commit(found, frame.written)))
 
     def _without_body(self, nodes: Sequence[Node], settings: dict[str, Any]) -> Any:
         assert self._infer
@@ -162,3 +162,37 @@ def _annotations(function: Any, parameters: Sequence[inspect.Parameter]) -> dict
     }
     hints = get_type_hints(holder, getattr(function, "__globals__", {}))
     return {x.name: hints.get(x.name, Any) for x in parameters}
+
+
+def _conformed(value: Any, annotation: Any) -> Any:
+    """Return `value` as a plain, hashable instance of a type, or raise `TypeError`."""
+    if type(value) is Number:  # an attribute is part of the program, and no input of it
+        value = value.kind(value)
+    origin, options = get_origin(annotation), get_args(annotation)
+    is_truth = isinstance(value, bool | np.bool_)
+    if origin in (Union, types.UnionType):
+        for option in sorted(options, key=lambda option: option is not type(value)):
+            try:
+                return _conformed(value, option)
+            except TypeError:
+                continue
+    elif origin is Literal:
+        if any(type(value) is type(option) and value == option for option in options):
+            return value
+    elif tuple in (origin, annotation):
+        if isinstance(value, tuple | list):
+            is_open = not options or options[-1] is ...
+            kinds = (options[:1] or (Any,)) * len(value) if is_open else options
+            if len(kinds) == len(value):
+                return tuple(map(_conformed, value, kinds))
+    elif annotation is bool:
+        if is_truth:
+            return bool(value)
+    elif annotation in (int, float, complex):
+        family = {int: numbers.Integral, float: numbers.Real, complex: numbers.Complex}[annotation]
+        if isinstance(value, family) and not is_truth:
+            return annotation(value)
+    elif annotation is Any or isinstance(value, origin or annotation):
+        hash(value)
+        return value
+    raise TypeError

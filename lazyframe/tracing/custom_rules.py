@@ -4,26 +4,118 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
-from lazyframe import transforms, tree
+from lazyframe import tree
 from lazyframe.dtypes import INEXACT
 from lazyframe.errors import TraceError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.primitives.base import Tangents
-from lazyframe.primitives.sources import StopGradient
+from lazyframe.primitives.elementwise import multiply, where
+from lazyframe.primitives.sources import StopGradient, literal
 from lazyframe.primitives.views import zeros
-from lazyframe.tensor.operands import as_node
+from lazyframe.tensor.frames import Frame
+from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.capture import Pattern
-from lazyframe.tracing.gradients import Differentiation, chosen_arguments
-from lazyframe.tracing.jacobians import direction
-from lazyframe.tracing.rule_frames import Noting, Rule
+from lazyframe.tracing.frames import PRINTED, Differentiation, Transform, all_of
+from lazyframe.tracing.gradients import chosen_arguments, direction, is_pair
 from lazyframe.tracing.vmap import spread
 from lazyframe.transforms.custom import adjoint, custom, refusal
-from lazyframe.transforms.jvp import linear_scopes
+from lazyframe.transforms.jvp import dense_jvp, linear_scopes
+
+
+class _Noting(Transform):
+    """A frame that notes its effects, and what each outer tensor held when it was first read."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, is_abstract=False)
+        self.bases: list[Tensor] = []
+        self.contents: dict[int, Node] = {}
+        self.effects: set[int | str] = set()  # the ids of written tensors, and printed templates
+
+    def read_outer(self, base: Tensor) -> Node:
+        node = super().read_outer(base)
+        if id(base) not in self.contents and base is not PRINTED:
+            self.bases.append(base)
+            self.contents[id(base)] = node
+        return node
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        if base is not PRINTED:
+            self.effects.add(id(base))
+        super().write_outer(base, node)
+
+    def prints(self, template: str) -> bool:
+        self.effects.add(template)
+        return super().prints(template)
+
+
+class _Rule(Transform):
+    """The frame of a rule, in which the tensors that its function read are as they were then.
+
+    A rule that stands in for its function leaves out the effects that the function has `had`. One
+    that is at work on the body of a loop or the like `is_apart`: no frame knows when it runs.
+    """
+
+    def __init__(
+        self, bases: Sequence[Tensor], nodes: Sequence[Node], had: Set[int | str] | None = None
+    ) -> None:
+        """`nodes` are the contents of `bases`, and then all else that the rule is given."""
+        super().__init__("a custom rule", is_abstract=False)
+        traced = {scope for node in nodes for scope in node.scopes if scope.is_abstract}
+        self.is_tracing |= bool(traced)
+        self.strange = traced - {frame.scope for frame in self.around()}
+        self.is_apart = bool(self.strange.difference(linear_scopes(nodes)))
+        self.is_muted |= had is not None or bool(self.strange)
+        self.had = had or set()
+        self.passed: Node | None = None  # the checks that no frame could take
+        nodes = list(map(self.plain, nodes))
+        self.contents = {id(base): (base, node) for base, node in zip(bases, nodes, strict=False)}
+        self.given = nodes[len(bases) :]
+
+    def plain(self, node: Node) -> Node:
+        """Return a node without its tie to the derivative that is being taken."""
+        parent = self.parent
+        is_asking = isinstance(parent, Differentiation) and parent.is_finished
+        return parent.detached(node) if is_asking else node  # type: ignore[attr-defined]
+
+    def read_outer(self, base: Tensor) -> Node:
+        return self.contents[id(base)][1] if id(base) in self.contents else self.parent.read(base)
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        if self._can_show(node) and id(base) not in self.had:
+            super().write_outer(base, node)
+        if base is not PRINTED:
+            self.contents[id(base)] = base, node
+
+    def prints(self, template: str) -> bool:
+        return not self.is_apart and template not in self.had and super().prints(template)
+
+    def check(self, ok: Node, error: BaseException) -> None:
+        if self._can_show(ok):
+            super().check(ok, error)
+        elif is_known(ok):
+            Frame.check(self, ok, error)
+        elif not linear_scopes([ok]):
+            self.passed = all_of(self.passed, ok)
+
+    def checked(self, results: Sequence[Node]) -> list[Node]:
+        """Return derivatives that are NaN if a check has failed which cannot raise."""
+        if not (ok := self.passed):
+            return list(results)
+        return [
+            multiply(x, where(ok, literal(1, x.dtype), literal(math.nan, x.dtype)))
+            if x.dtype in INEXACT
+            else x
+            for x in results
+        ]
+
+    def _can_show(self, node: Node) -> bool:
+        return not self.is_apart and self.strange.isdisjoint(node.scopes)
 
 
 class _Call:
@@ -73,7 +165,7 @@ class _Custom:
             if bound.kwargs:
                 raise TypeError(f"a {name} function takes no keyword-only arguments")
             args = bound.args
-        with Noting(name) as frame:
+        with _Noting(name) as frame:
             for leaf in tree.leaves([args[at] for at in self.nondiff_argnums]):
                 if isinstance(leaf, Tensor):
                     read(leaf)
@@ -116,15 +208,14 @@ class custom_jvp(_Custom):
         def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
             result = self(*primals)
             parts = [f(t, result, *primals) for f, t in zip(jvps, tangents, strict=True) if f]
-            return result, tree.map(
-                lambda y, *ts: sum(ts, wrap(zeros(*read(y).type))), result, *parts
-            )
+            total = tree.map(lambda y, *ts: sum(ts, wrap(zeros(*read(y).type))), result, *parts)
+            return result, total
 
         self.defjvp(jvp)
 
     def _tangents(self, call: _Call, primals: Nodes, tangents: Tangents) -> Sequence[Node]:
-        with Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
-            args = call.arguments.holding(list(map(frame.plain, primals[len(call.bases) :])))
+        with _Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
+            args = call.arguments.holding(frame.given[: len(tangents)])
             moving = iter(tangents)
             given = (
                 next(moving) if isinstance(x, ArrayType) else None for x in call.arguments.leaves
@@ -151,14 +242,12 @@ class custom_vjp(_Custom):
             if not call.was_reversed:
                 raise refusal()
             # Forward over reverse mode, as in a Hessian, sees `fwd` in the function's place.
-            with Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
+            with _Rule(call.bases, [*primals, *filter(None, tangents)], call.effects) as frame:
                 frame.is_apart = True  # it has had its own effects too
-                return self._tangents_of_fwd(
-                    call, list(map(frame.plain, primals[count:])), tangents
-                )
+                return self._tangents_of_fwd(call, frame.given[: len(tangents)], tangents)
         call.was_reversed = True
-        with Rule(call.bases, primals, call.effects) as frame:
-            result = fwd(*call.all_arguments(list(map(frame.plain, primals[count:]))))
+        with _Rule(call.bases, primals, call.effects) as frame:
+            result = fwd(*call.all_arguments(frame.given))
             value, kept = _pair(result, "residuals")
             call.outputs(value, "result")
             residuals = Pattern(kept)
@@ -166,11 +255,11 @@ class custom_vjp(_Custom):
         moving = frame.checked(list(filter(None, tangents)))
 
         def pull(kept: Nodes, cotangents: Nodes) -> list[Node]:
-            with Rule(call.bases, kept + cotangents) as frame:
+            with _Rule(call.bases, kept + cotangents) as frame:
                 found = bwd(
                     *call.static.values(),
-                    residuals.holding(list(map(frame.plain, kept[count:]))),
-                    call.results.unflatten(wrap(frame.plain(x)) for x in cotangents),
+                    residuals.holding(frame.given),
+                    call.results.unflatten(map(wrap, frame.given[len(kept) - count :])),
                 )
                 if not isinstance(found, tuple | list):
                     raise TypeError("bwd must return a tuple, with a cotangent for each argument")
@@ -192,12 +281,10 @@ class custom_vjp(_Custom):
             pairs = zip(args, tangents, strict=True)
             fresh = [frame.variable(x) if t else x for x, t in pairs]
             outputs = call.outputs(self.rules[0](*call.all_arguments(fresh))[0], "result")
-            given = {x: t for x, t in zip(fresh, tangents, strict=True) if t}
-            found = transforms.jvp(outputs, given, frame.scope)
-        return [t or zeros(*x.type) for x, t in zip(outputs, found, strict=True)]
+            return dense_jvp(outputs, dict(zip(fresh, tangents, strict=True)), frame.scope)
 
 
 def _pair(result: Any, second: str) -> tuple[Any, Any]:
-    if not isinstance(result, tuple | list) or len(result) != 2:
+    if not is_pair(result):
         raise TypeError(f"the rule must return a pair: the function's result, and its {second}")
     return result[0], result[1]

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from lazyframe import runtime
-from lazyframe.dtypes import INT32, Array, DType
+from lazyframe.dtypes import BOOL, INEXACT, INT32, Array, DType
 from lazyframe.errors import TraceError
-from lazyframe.graph import ArrayType, Node, Scope, parameter
+from lazyframe.graph import ArrayType, Node, Scope, constant, parameter
+from lazyframe.primitives.arithmetic import not_equal
 from lazyframe.primitives.effects import Check
 from lazyframe.primitives.elementwise import equal, multiply, where
 from lazyframe.primitives.indexing import Gather, Scatter
-from lazyframe.primitives.sources import literal
+from lazyframe.primitives.sources import StopGradient, literal
 from lazyframe.primitives.views import Update, view
 from lazyframe.tensor.frames import Frame, current
+from lazyframe.tensor.operands import as_node, is_known
 from lazyframe.tensor.placing import unclaimed
+from lazyframe.tensor.storage import replace, wrap
 from lazyframe.tensor.tensor import Tensor
+from lazyframe.transforms.jvp import rescoped
+
+# Prints and collectives write this tensor. As outer state of transforms, it keeps them in order.
+PRINTED = wrap(constant(np.array(True), BOOL))
 
 
 class Transform(Frame):
@@ -87,6 +96,46 @@ class Transform(Frame):
         return self.parent.running()
 
 
+class Differentiation(Transform):
+    """A frame whose variables keep their values, so that Python can branch on them."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, is_abstract=False)
+        self.is_finished = False  # whether the function has returned, and only rules still run
+        self._borrowed: Tensor | None = None
+
+    def variable(self, leaf: Any) -> Node:
+        """Return a new variable with the value of a leaf."""
+        node = as_node(leaf)
+        if node.dtype not in INEXACT:
+            raise TraceError(
+                f"{self.scope.name} cannot differentiate with respect to {node.type}",
+                remedy="Make it floating point, or pass it as an argument that is not in argnums.",
+            )
+        return rescoped(node, node.scopes | {self.scope})
+
+    def detached(self, node: Node) -> Node:
+        """Return the same value, as a constant to this transform but not to those around it."""
+        if self.scope not in node.scopes:
+            return node
+        result = rescoped(node, node.scopes - {self.scope})
+        if node.value is not None:
+            result.settle(node.value)
+        return result
+
+    def borrow(self, array: Array, base: Tensor) -> None:
+        self._borrowed = base
+        super().borrow(array, base)
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        if base is self._borrowed and self.scope in node.scopes and node.dtype in INEXACT:
+            raise TraceError(
+                f"the gradient of this {node.type} would be lost in a NumPy array",
+                remedy="Make the array with lazyframe, or write lf.stop_gradient of the value.",
+            )
+        self.parent.write(base, self.detached(node))
+
+
 @dataclass(slots=True)
 class Outer:
     """An outer tensor as a trace sees it: an input, and an output if it is written."""
@@ -109,20 +158,22 @@ class Recording(Transform):
         self.status: Node | None = None
         self.errors: list[BaseException] = []
 
+    @property
+    def written(self) -> list[Outer]:
+        return [outer for outer in self.outers.values() if outer.is_written]
+
     def variable(self, type: ArrayType, device: str | None = None) -> Node:
         """Return a new input of the trace."""
         return parameter(*type, self.scope, device)
 
-    def device_of(self, base: Tensor) -> str | None:
-        """Return where the trace takes an outer tensor to be. A graph runs on any device."""
-        return None
+    def variable_for(self, base: Tensor) -> Node:
+        """Return the input for an outer tensor. A graph runs on any device."""
+        require_alive([node := Frame.read(self, base)])
+        return self.variable(node.type)
 
     def outer(self, base: Tensor) -> Outer:
         if id(base) not in self.outers:
-            assert base._node
-            require_alive([base._node])
-            variable = self.variable(base._node.type, self.device_of(base))
-            self.outers[id(base)] = Outer(base, variable, variable)
+            self.outers[id(base)] = Outer(base, variable := self.variable_for(base), variable)
         return self.outers[id(base)]
 
     def read_outer(self, base: Tensor) -> Node:
@@ -141,7 +192,7 @@ class Recording(Transform):
         )
 
     def check(self, ok: Node, error: BaseException) -> None:
-        if not any(scope.is_abstract for scope in ok.scopes):
+        if is_known(ok):
             Frame.check(self, ok, error)
         else:
             self.defer(ok, error)
@@ -158,6 +209,52 @@ class Recording(Transform):
 
     def running(self) -> Node | None:
         return self.passed()
+
+
+class Inner(Recording):
+    """The frame of a body. Under `vmap` it runs for all members, also where `guard` is false."""
+
+    guard: Node | None = None
+
+    def variable_for(self, base: Tensor) -> Node:
+        require_alive([node := self.parent.read(base)])
+        return self.variable(node.type, node.device)
+
+    def write_outer(self, base: Tensor, node: Node) -> None:
+        # As outside the body, no gradient flows through a tensor from outside the `grad`.
+        around = [frame for frame in self.around() if isinstance(frame, Differentiation)]
+        if around and node.dtype in INEXACT and not any(frame.owns(base) for frame in around):
+            node = StopGradient()(node)
+        super().write_outer(base, node)
+
+    def check(self, ok: Node, error: BaseException) -> None:
+        # One that is known to fail must still wait to see whether the body runs.
+        if not is_known(ok) or not runtime.value_of(ok):
+            self.defer(ok, error)
+
+    def running(self) -> Node | None:
+        return all_of(self.parent.running(), self.guard, self.passed())
+
+    def operands(self) -> dict[Node, Node]:
+        """Return the variable of each outer tensor, with that tensor's content."""
+        return {x.parameter: self.parent.read(x.base) for x in self.outers.values()}
+
+    def outputs(self, results: Sequence[Node]) -> list[Node]:
+        """Return some results, then the new content of each written tensor, then the status."""
+        nodes = [*results, *(x.content for x in self.written), self.status or literal(0, INT32)]
+        require_alive(nodes, self.scope)
+        return nodes
+
+    def commit(self, results: Sequence[Node], written: Sequence[Outer]) -> Sequence[Node]:
+        """Given the values of `outputs`, write and check in the frame outside. Return the rest."""
+        *values, status = results
+        has_effects = bool(self.errors) or any(x.base is PRINTED for x in written)
+        compute_together(self.parent, results if self.errors else values, has_effects)
+        count = len(values) - len(written)
+        for outer, node in zip(written, values[count:], strict=True):
+            replace(outer.base, node)
+        check_status(self.parent, status, self.errors)
+        return values[:count]
 
 
 def all_of(*conditions: Node | None) -> Node | None:
@@ -186,3 +283,20 @@ def require_alive(nodes: Iterable[Node], own: Scope | None = None) -> None:
         for scope in node.scopes:
             if scope.is_abstract and not scope.is_open and scope is not own:
                 runtime.require_concrete(Node(node.op, (), *node.type, frozenset({scope})))
+
+
+def check_status(frame: Frame, status: Node, errors: Sequence[BaseException]) -> None:
+    """Repeat in a frame the checks of a trace, whose status numbers the one that failed."""
+    for number, error in enumerate(errors, 1):
+        frame.check(not_equal(status, literal(number, INT32)), error)
+
+
+def compute_together(frame: Frame, nodes: Sequence[Node], has_effects: bool) -> None:
+    """Compute the results of one call in uncompiled code, or each would run it again.
+
+    Under `grad` they wait, unless they have effects, since the gradient computes them anyway.
+    """
+    if frame.is_tracing or not all(map(is_known, nodes)):
+        return
+    if has_effects or not any(scope.is_open for node in nodes for scope in node.scopes):
+        runtime.compute(nodes)

@@ -1,22 +1,28 @@
-"""Reverse-mode gradients of Python functions and of graphs."""
+"""Derivatives of Python functions and of graphs: gradients, Jacobians and products with them."""
 
 from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
-from lazyframe import transforms, tree
-from lazyframe.dtypes import FLOATING, INEXACT, Array
-from lazyframe.errors import TraceError
-from lazyframe.graph import Graph, Node
-from lazyframe.primitives.sources import Identity, StopGradient, literal
-from lazyframe.tensor.operands import as_node
+from lazyframe import tree
+from lazyframe.dtypes import COMPLEX, FLOATING, INEXACT
+from lazyframe.errors import ShapeError, TraceError
+from lazyframe.graph import ArrayType, Graph, Node
+from lazyframe.primitives.batching import Batch
+from lazyframe.primitives.elementwise import cast, equal
+from lazyframe.primitives.sources import Iota, StopGradient, literal
+from lazyframe.primitives.views import permute, reshape
+from lazyframe.tensor.operands import ArrayLike, as_node, operand, require_castable
 from lazyframe.tensor.storage import beside, read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.capture import transformed
-from lazyframe.tracing.frames import Transform
+from lazyframe.tracing.frames import Differentiation
+from lazyframe.transforms.batch import mapped
+from lazyframe.transforms.jvp import dense_jvp
+from lazyframe.transforms.transpose import linearized
 
 _UNUSED = (
     "all gradients are zero, since the result does not depend on the function's argument: "
@@ -24,52 +30,46 @@ _UNUSED = (
 )
 
 
-class Differentiation(Transform):
-    """A frame whose variables keep their values, so that Python can branch on them."""
+class _Run(Differentiation):
+    """One call of a function, on fresh variables for the leaves of some of its arguments."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, is_abstract=False)
-        self.is_finished = False  # whether the function has returned, and only rules still run
-        self._borrowed: Tensor | None = None
+    def call(
+        self,
+        fun: Callable[..., Any],
+        args: Sequence[Any],
+        has_aux: bool,
+        argnums: int | Sequence[int] | None = None,
+    ) -> None:
+        every = range(len(args))
+        positions = every if argnums is None else chosen_arguments(argnums, len(args))
+        leaves, self.arguments = tree.flatten(tuple(args[i] for i in positions))
+        self.variables = list(map(self.variable, leaves))
+        chosen: Any = self.arguments.unflatten(map(wrap, self.variables))
+        fresh = dict(zip(positions, chosen, strict=True))
+        result = fun(*map(fresh.get, every, args))
+        if has_aux and not is_pair(result):
+            raise TypeError("with has_aux=True the function must return a pair (value, aux)")
+        value, aux = result if has_aux else (result, None)
+        leaves, self.results = tree.flatten(_scalar(value) if self.scope.name == "grad" else value)
+        self.outputs = list(map(as_node, leaves))
+        # It is read here, and its tensors are made outside this frame.
+        self._aux = tree.map(lambda x: read(x) if isinstance(x, Tensor) else x, aux)
+        self.is_finished = True
 
-    def variable(self, leaf: Any) -> Node:
-        """Return a new variable with the value of a leaf."""
-        node = as_node(leaf)
-        if node.dtype not in INEXACT:
-            raise TraceError(
-                f"{self.scope.name} cannot differentiate with respect to {node.type}",
-                remedy="Make it floating point, or pass it as an argument that is not in argnums.",
-            )
-        scopes = node.scopes | {self.scope}
-        return Node(Identity(), (node,), *node.type, scopes, node.device, node.value)
+    def pushed(self, tangents: Mapping[Node, Node]) -> list[Node]:
+        return list(map(beside, dense_jvp(self.outputs, tangents, self.scope), self.outputs))
 
-    def detached(self, node: Node) -> Node:
-        """Return the same value, as a constant to this transform but not to those around it."""
-        if self.scope not in node.scopes:
-            return node
-        result = Node(Identity(), (node,), *node.type, node.scopes - {self.scope}, node.device)
-        if node.value is not None:
-            result.settle(node.value)
-        return result
+    def like_results(self, nodes: Iterable[Node]) -> Any:
+        return self.results.unflatten(map(self._exported, nodes))
 
-    def borrow(self, array: Array, base: Tensor) -> None:
-        self._borrowed = base
-        super().borrow(array, base)
+    def like_arguments(self, nodes: Iterable[Node]) -> Any:
+        return self.arguments.unflatten(map(self._exported, map(beside, nodes, self.variables)))
 
-    def write_outer(self, base: Tensor, node: Node) -> None:
-        if base is self._borrowed and self.scope in node.scopes and node.dtype in INEXACT:
-            raise TraceError(
-                f"the gradient of this {node.type} would be lost in a NumPy array",
-                remedy="Make the array with lazyframe, or write lf.stop_gradient of the value.",
-            )
-        self.parent.write(base, self.detached(node))
+    def aux(self) -> Any:
+        return tree.map(self._exported, self._aux)
 
-    def exported(self, results: Any) -> Callable[[], Any]:
-        """Read a tree inside this frame, and return what builds it again outside."""
-        leaves, structure = tree.flatten(results)
-        nodes = [self.detached(read(x)) if isinstance(x, Tensor) else None for x in leaves]
-        pairs = zip(leaves, nodes, strict=True)
-        return lambda: structure.unflatten(wrap(node) if node else leaf for leaf, node in pairs)
+    def _exported(self, leaf: Any) -> Any:
+        return wrap(self.detached(leaf)) if isinstance(leaf, Node) else leaf
 
 
 def chosen_arguments(argnums: int | Sequence[int], count: int) -> list[int]:
@@ -83,13 +83,8 @@ def chosen_arguments(argnums: int | Sequence[int], count: int) -> list[int]:
     return positions
 
 
-def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
-    """Return a function's value, and what it returned beside that."""
-    if not has_aux:
-        return result, None
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise TypeError("with has_aux=True the function must return a pair (value, aux)")
-    return result[0], result[1]
+def is_pair(result: Any) -> bool:
+    return isinstance(result, tuple | list) and len(result) == 2
 
 
 def _scalar(value: Any) -> Node:
@@ -119,24 +114,15 @@ def value_and_grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = F
 
     @functools.wraps(fun, updated=())
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        positions = chosen_arguments(argnums, len(args))
-        leaves, structure = tree.flatten(tuple(args[i] for i in positions))
-        with Differentiation("grad") as frame:
-            variables = list(map(frame.variable, leaves))
-            fresh = dict(zip(positions, structure.unflatten(map(wrap, variables)), strict=True))
-            result = fun(*(fresh.get(i, arg) for i, arg in enumerate(args)), **kwargs)
-            value, aux = split_aux(result, has_aux)
-            output, build_aux = _scalar(value), frame.exported(aux)
-            frame.is_finished = True
-            if frame.scope not in output.scopes and len(leaves) > len(positions):
+        with _Run("grad") as run:
+            run.call(functools.partial(fun, **kwargs), args, has_aux, argnums)
+            (output,), has_trees = run.outputs, len(run.variables) > run.arguments.num_children
+            if run.scope not in output.scopes and has_trees:
                 warnings.warn(_UNUSED, stacklevel=2)
-            nodes = transforms.vjp([output], variables, [literal(1, output.dtype)], frame.scope)
-        value = wrap(frame.detached(output))
-        nodes = list(map(beside, nodes, variables))
-        gradients: Any = structure.unflatten(wrap(frame.detached(node)) for node in nodes)
-        if isinstance(argnums, int):
-            gradients = gradients[0]
-        return (value, build_aux()) if has_aux else value, gradients
+            nodes = linearized([output], run.variables, run.scope)([literal(1, output.dtype)])
+        value, gradients = run.like_results([output]), run.like_arguments(nodes)
+        gradients = gradients[0] if isinstance(argnums, int) else gradients
+        return (value, run.aux()) if has_aux else value, gradients
 
     return with_gradient
 
@@ -164,3 +150,141 @@ def grad(fun: Any, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> A
 def stop_gradient(x: Any) -> Any:
     """Return the same tensor or tree, as a constant to every derivative."""
     return tree.map(lambda leaf: wrap(StopGradient()(as_node(leaf))), x)
+
+
+def direction(value: ArrayLike, type: ArrayType, name: str) -> Node:
+    """Return a tangent or a cotangent as a node of its value's type."""
+    given = operand(value)
+    if isinstance(given, Node) and type.dtype in INEXACT:
+        require_castable(given.dtype, type.dtype)
+    node = as_node(given, type.dtype)
+    if node.shape != type.shape:
+        raise ShapeError(f"the {name} of a {type} cannot have the shape {node.shape}")
+    return node
+
+
+def _directions(values: Any, structure: Any, like: Sequence[Node], name: str) -> list[Node]:
+    """Return the nodes of a tree of tangents or cotangents."""
+    leaves, own = tree.flatten(values)
+    if own != structure:
+        raise TypeError(f"the {name}s have the structure {own}, and their values {structure}")
+    return [direction(leaf, x.type, name) for leaf, x in zip(leaves, like, strict=True)]
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """Return `fun(*primals)`, and its derivative along `tangents`."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp needs a tuple of arguments, and a tuple of their tangents")
+    leaves, structure = tree.flatten(tuple(primals))
+    nodes = list(map(as_node, leaves))
+    given = _directions(tuple(tangents), structure, nodes, "tangent")
+    with _Run("jvp") as run:
+        run.call(fun, structure.unflatten(nodes), has_aux)  # type: ignore[arg-type]
+        found = run.pushed(dict(zip(run.variables, given, strict=True)))
+    pair = run.like_results(run.outputs), run.like_results(found)
+    return (*pair, run.aux()) if has_aux else pair
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Return `fun(*primals)`, and a function from its cotangent to a tuple of the arguments'."""
+    with _Run("vjp") as run:
+        run.call(fun, primals, has_aux)
+        transposed = linearized(run.outputs, run.variables, run.scope)
+
+    def pull_back(cotangent: Any) -> Any:
+        given = _directions(cotangent, run.results, run.outputs, "cotangent")
+        return run.like_arguments(transposed(given))
+
+    pair = run.like_results(run.outputs), pull_back
+    return (*pair, run.aux()) if has_aux else pair
+
+
+def _along_basis(x: Node, fn: Callable[[Node], Sequence[Node]]) -> list[Node]:
+    """Return a linear function of each unit array like `x`, along a first axis."""
+    places = Iota(x.size)()
+    basis = reshape(cast(equal(reshape(places, (x.size, 1)), places), x.dtype), (x.size, *x.shape))
+    return [found.full() for found in mapped(fn, [Batch(basis, x.size, True)], x.size)]
+
+
+def _by_columns(run: _Run) -> list[list[Node]]:
+    columns = [_along_basis(x, lambda t, x=x: run.pushed({x: t})) for x in run.variables]  # type: ignore[misc]
+    return [
+        [permute(column[at], [*range(1, y.ndim + 1), 0]) for column in columns]
+        for at, y in enumerate(run.outputs)
+    ]
+
+
+def _by_rows(run: _Run) -> list[list[Node]]:
+    transposed = linearized(run.outputs, run.variables, run.scope)
+
+    def pulled(at: int, cotangent: Node) -> list[Node]:
+        return transposed([cotangent if i == at else None for i in range(len(run.outputs))])
+
+    return [_along_basis(y, functools.partial(pulled, at)) for at, y in enumerate(run.outputs)]
+
+
+def _jacobian(
+    blocks_of: Callable[[_Run], list[list[Node]]],
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    holomorphic: bool,
+) -> Callable[..., Any]:
+    @functools.wraps(fun, updated=())
+    def with_jacobian(*args: Any, **kwargs: Any) -> Any:
+        with _Run("jacobian") as run:
+            run.call(functools.partial(fun, **kwargs), args, has_aux, argnums)
+            _require_basis(run.variables if blocks_of is _by_columns else run.outputs, holomorphic)
+            blocks = blocks_of(run)
+        rows = (
+            run.like_arguments(map(reshape, row, (y.shape + x.shape for x in run.variables)))
+            for y, row in zip(run.outputs, blocks, strict=True)
+        )
+        result = run.results.unflatten(row[0] if isinstance(argnums, int) else row for row in rows)
+        return (result, run.aux()) if has_aux else result
+
+    return with_jacobian
+
+
+def _require_basis(nodes: Sequence[Node], holomorphic: bool) -> None:
+    for node in nodes:
+        if node.dtype not in (COMPLEX if holomorphic else FLOATING):
+            raise TraceError(
+                f"with holomorphic={holomorphic}, this Jacobian cannot be taken along {node.type}",
+                remedy="Use floating point, or complex numbers with holomorphic=True.",
+            )
+
+
+def jacfwd(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """Return a function that gives the Jacobian by forward mode, which suits few inputs."""
+    return _jacobian(_by_columns, fun, argnums, has_aux, holomorphic)
+
+
+def jacobian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """Return a function that gives the Jacobian by reverse mode, with the result's axes first."""
+    return _jacobian(_by_rows, fun, argnums, has_aux, holomorphic)
+
+
+jacrev = jacobian
+
+
+def hessian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """Return a function that gives the second derivatives, by forward mode over reverse mode."""
+    return jacfwd(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

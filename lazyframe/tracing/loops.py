@@ -24,9 +24,9 @@ from lazyframe.tensor.operands import (
     operand,
 )
 from lazyframe.tensor.storage import wrap
-from lazyframe.tracing.bodies import Inner
 from lazyframe.tracing.branches import predicate
-from lazyframe.tracing.frames import all_of, require_alive
+from lazyframe.tracing.frames import Inner, all_of, require_alive
+from lazyframe.tracing.gradients import is_pair
 from lazyframe.transforms.scan import record
 from lazyframe.transforms.steps import Result, Steps
 
@@ -55,8 +55,7 @@ def scan(
         )
 
     def step(carry: Any, *slices: Any) -> tuple[Any, Any]:
-        pair = f(carry, structure.unflatten(slices))
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not is_pair(pair := f(carry, structure.unflatten(slices))):
             raise TraceError("scan's function must return a pair", remedy="Return (carry, None).")
         return pair[0], pair[1]
 
@@ -149,8 +148,7 @@ class _Loop:
             go = self._goes_on(self.starts)
             steps.starts[steps.flag] = all_of(go, current.get().running()) or go
 
-        written = [x for x in frame.outers.values() if x.is_written]
-        steps.fixed = frame.operands()
+        steps.fixed, written = frame.operands(), frame.written
         for outer in written:
             steps.carry(outer.parameter, steps.fixed.pop(outer.parameter), outer.content)
         results += [Result(x.parameter, True) for x in written] + [Result(self.status, True)]

@@ -86,8 +86,10 @@ class Trace(Recording):
         numbers = any(type(leaf) is Number for leaf in self.stand_ins.leaves.values())
         return numbers or bool(self.taken or self.stand_ins.slides)
 
-    def device_of(self, base: Tensor) -> str | None:
-        return self.device if type(self.device) is Cuda else claimed_device(base)
+    def variable_for(self, base: Tensor) -> Node:
+        variable = super().variable_for(base)
+        variable.device = self.device if type(self.device) is Cuda else claimed_device(base)
+        return variable
 
     def run(self, fn: Callable[..., Any], *, is_call: bool = False) -> None:
         """Trace a function. If that `is_call`, its writes before an exception are to be kept."""

@@ -20,9 +20,7 @@ from lazyframe.shapes import as_axis
 from lazyframe.tensor.operands import as_node
 from lazyframe.tensor.storage import replace, wrap
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.bodies import compute_together
-from lazyframe.tracing.frames import Transform, all_of, require_alive
-from lazyframe.tracing.printing import PRINTED
+from lazyframe.tracing.frames import PRINTED, Transform, all_of, compute_together, require_alive
 from lazyframe.transforms.batch import batch
 
 

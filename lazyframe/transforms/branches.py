@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from lazyframe.dtypes import BOOL, INEXACT
-from lazyframe.graph import Graph, Node, Nodes, Scope, parameter
+from lazyframe.graph import Graph, Node, Nodes, Scope
 from lazyframe.primitives.base import Nested, Patch, Pointwise, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import logical_not, where
@@ -20,9 +20,9 @@ from lazyframe.primitives.views import zeros
 from lazyframe.transforms.batch import mapped
 from lazyframe.transforms.bodies import INSIDE, Body, closed, leaves, live, picks, variable
 from lazyframe.transforms.custom import custom
-from lazyframe.transforms.jvp import Linear, jvp, linear_scopes
+from lazyframe.transforms.jvp import dense_jvp, jvp, linear_scopes
 from lazyframe.transforms.steps import loop
-from lazyframe.transforms.transpose import transpose
+from lazyframe.transforms.transpose import pulled_back
 
 # Branches that compute no more elements than this both run, which keeps their values in registers.
 MOST_SPECULATED = 64
@@ -86,11 +86,8 @@ class Call(Nested):
 
     def cotangents(self, inputs: Nodes, given: dict[int, Node], linear: Sequence[bool]) -> Tangents:
         def pulled(branch: Body, operands: list[Node]) -> list[Node]:
-            scope, count = Linear(), len(branch.inputs)
-            pairs = zip(operands, linear[self.selectors :], strict=False)
-            known = [parameter(*x.type, scope) if is_linear else x for x, is_linear in pairs]
-            seeds = [x for x in known if scope in x.scopes]
-            return transpose(branch.applied(known, given), seeds, operands[count:], scope)
+            cotangents = dict(zip(given, operands[len(branch.inputs) :], strict=True))
+            return pulled_back(branch, operands, linear[self.selectors :], cotangents)
 
         results = iter(self.backward().remade([*inputs, *given.values()], pulled))
         return [next(results) if is_linear else None for is_linear in linear]
@@ -169,8 +166,7 @@ class Cond(Call):
             holds, *operands = fresh = [Identity()(x) for x in primals]
             sides = [[_only_if(go, x) for x in operands] for go in (holds, logical_not(holds))]
             outputs = self._selected(holds, sides, wanted)
-            found = jvp(outputs, {x: t for x, t in zip(fresh, tangents, strict=True) if t})
-            return [t or zeros(*x.type) for x, t in zip(outputs, found, strict=True)]
+            return dense_jvp(outputs, dict(zip(fresh, tangents, strict=True)))
 
         def both(*members: Node) -> list[Node]:
             holds, *operands = (StopGradient()(x) if x.dtype in INEXACT else x for x in members)

@@ -8,7 +8,8 @@ from typing import Any
 from lazyframe.dtypes import INEXACT
 from lazyframe.graph import BUNDLE, Node, Scope
 from lazyframe.primitives.base import Nested, Primitive, Tangents
-from lazyframe.primitives.views import broadcast_to
+from lazyframe.primitives.sources import Identity
+from lazyframe.primitives.views import broadcast_to, zeros
 from lazyframe.transforms.bodies import live
 
 
@@ -24,6 +25,11 @@ class Linear(Scope):
 def linear_scopes(tangents: Tangents) -> frozenset[Scope]:
     """Return the scopes that will transpose some tangents. There are none in forward mode."""
     return frozenset(s for t in tangents if t for s in t.scopes if isinstance(s, Linear))
+
+
+def rescoped(x: Node, scopes: frozenset[Scope]) -> Node:
+    """Return the same value as a new node in other scopes, which starts or ends a derivative."""
+    return Node(Identity(), (x,), x.shape, x.dtype, scopes, x.device, x.value)
 
 
 def jvp(
@@ -52,3 +58,11 @@ def jvp(
         elif node.dtype in INEXACT and (tangent := node.op.jvp(node, node.inputs, incoming)):
             known[node] = broadcast_to(tangent, node.shape)
     return [known.get(output) for output in outputs]
+
+
+def dense_jvp(
+    outputs: Sequence[Node], tangents: Mapping[Node, Node | None], scope: Scope | None = None
+) -> list[Node]:
+    """Return what `jvp` does, with zeros for None."""
+    found = jvp(outputs, {x: t for x, t in tangents.items() if t}, scope)
+    return [t or zeros(*x.type) for x, t in zip(outputs, found, strict=True)]

@@ -8,17 +8,17 @@ from typing import Any, TypeAlias
 
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
-from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes, Op, parameter
+from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes, Op
 from lazyframe.primitives.base import Host, Nested, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.sources import Identity
 from lazyframe.transforms.batch import mapped
 from lazyframe.transforms.bodies import Body, picks, variable
 from lazyframe.transforms.expansion import expanded
-from lazyframe.transforms.jvp import Linear, jvp
+from lazyframe.transforms.jvp import jvp
 from lazyframe.transforms.scan import record
 from lazyframe.transforms.steps import Result, Steps
-from lazyframe.transforms.transpose import transpose
+from lazyframe.transforms.transpose import pulled_back
 
 # From the arguments' arrays, the attributes and the results' types to new arrays.
 Kernel: TypeAlias = Callable[[Sequence[Array], dict[str, Any], Sequence[ArrayType]], list[Array]]
@@ -55,9 +55,8 @@ class Operation(Nested):
 
     def results(self, *inputs: Node) -> list[Node]:
         """Record the call."""
-        return picks(
-            self(*inputs), [x.type for x in self.body.outputs] if self.body else self.types
-        )
+        types = [x.type for x in self.body.outputs] if self.body else self.types
+        return picks(self(*inputs), types)
 
     def bodies(self) -> Sequence[tuple[Graph, float]]:
         return [(self.body, 1)] if self.body else []
@@ -71,12 +70,7 @@ class Operation(Nested):
         return jvp(self._rule_body().applied(marks, wanted), given)
 
     def cotangents(self, inputs: Nodes, given: dict[int, Node], linear: Sequence[bool]) -> Tangents:
-        scope = Linear()
-        seeds = {at: parameter(*x.type, scope) for at, x in enumerate(inputs) if linear[at]}
-        outputs = self._rule_body().applied(
-            [seeds.get(at, x) for at, x in enumerate(inputs)], given
-        )
-        found = iter(transpose(outputs, list(seeds.values()), list(given.values()), scope))
+        found = iter(pulled_back(self._rule_body(), inputs, linear, given))
         return [next(found) if is_linear else None for is_linear in linear]
 
     def batched(self, inputs: Sequence[Batch], wanted: Sequence[int]) -> Sequence[Node]:

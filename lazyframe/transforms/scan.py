@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 
 from lazyframe.dtypes import INEXACT
 from lazyframe.errors import TraceError
-from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes, Op, Scope, parameter, substitute
+from lazyframe.graph import BUNDLE, ArrayType, Graph, Node, Nodes, Scope, parameter, substitute
 from lazyframe.primitives.base import Nested, Patch, Pointwise, Tangents
 from lazyframe.primitives.batching import Batch
 from lazyframe.primitives.elementwise import add
 from lazyframe.primitives.indexing import Gather
 from lazyframe.primitives.products import MatMul, transposed
 from lazyframe.primitives.reductions import SUM, reduce
-from lazyframe.primitives.sources import Identity, Pick
+from lazyframe.primitives.sources import Pick
 from lazyframe.primitives.views import View, permute, reshape, zeros
 from lazyframe.transforms.batch import batch
 from lazyframe.transforms.bodies import INSIDE, Body, closed, copied, variable
 from lazyframe.transforms.branches import Cond
-from lazyframe.transforms.jvp import Linear, jvp, linear_scopes
+from lazyframe.transforms.jvp import Linear, jvp, linear_scopes, rescoped
 from lazyframe.transforms.motion import MOST_GROWTH, VECTOR, optimised_loop
 from lazyframe.transforms.steps import Result, Steps
 from lazyframe.transforms.transpose import transpose
@@ -132,9 +132,7 @@ class Scan(Nested):
     ) -> Tangents:
         """Differentiate a loop of full length, in which the steps after the last do nothing."""
         scope = Scope("while_loop", is_abstract=False)
-        inputs = [
-            Node(Identity(), (x,), *x.type, x.scopes | {scope}, x.device) for x in bundle.inputs
-        ]
+        inputs = [rescoped(x, x.scopes | {scope}) for x in bundle.inputs]
         steps = _idling(self.opened(inputs))
         steps.flag = None
         given = {x: t for x, t in zip(inputs, tangents, strict=True) if t}
@@ -172,9 +170,8 @@ class Scan(Nested):
             if not is_final:
                 back.slices[row := variable(node.type)] = cotangent
                 sources.append((outputs[node], row))
-        pulled = transpose(
-            [x for x, _ in sources], [*seeds.values()], [x for _, x in sources], scope
-        )
+        ends, cotangents = [x for x, _ in sources], [x for _, x in sources]
+        pulled = transpose(ends, [*seeds.values()], cotangents, scope)
 
         asked: dict[Node, list[Result]] = {}
         for x, update in zip(seeds, pulled, strict=True):
@@ -258,7 +255,7 @@ def _without_products(total: Node, update: Node, steps: Steps) -> tuple[Node, li
     factors = []
     for term in reversed(terms):
         match term:
-            case Node(View(), [Node(MatMul(), [a, b]) as product]) if term.op == _flip(product):
+            case Node(View(), [Node(MatMul(), [a, b]) as x]) if term.op == transposed(x).op:
                 pair = [b, transposed(a)]
             case Node(MatMul(), [a, b]):
                 pair = [transposed(a), b]
@@ -269,10 +266,6 @@ def _without_products(total: Node, update: Node, steps: Steps) -> tuple[Node, li
         else:
             rest = add(rest, term)
     return rest, factors
-
-
-def _flip(x: Node) -> Op:
-    return transposed(x).op
 
 
 def _with_products(total: Node, *factors: Node) -> Node:

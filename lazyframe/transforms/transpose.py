@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lazyframe.graph import Node, Scope, parameter, topological
@@ -28,6 +28,7 @@ from lazyframe.primitives.views import (
     view,
     zeros,
 )
+from lazyframe.transforms.bodies import Body
 from lazyframe.transforms.jvp import Linear, jvp
 
 
@@ -50,24 +51,24 @@ class Cotangent(NamedTuple):
         return self.mask and broadcast_to(self.mask, self.value.shape)
 
 
-def vjp(
-    outputs: Sequence[Node],
-    variables: Sequence[Node],
-    cotangents: Sequence[Node],
-    scope: Scope | None = None,
-) -> list[Node]:
-    """Return the variables' cotangents, given the outputs'. `scope` is as for `jvp`."""
-    return linearized(outputs, variables, scope)(cotangents)
-
-
 def linearized(
     outputs: Sequence[Node], variables: Sequence[Node], scope: Scope | None = None
 ) -> Callable[[Sequence[Node | None]], list[Node]]:
-    """Return `vjp` as a function of the cotangents, which no longer needs the outputs' history."""
+    """Return a function from the outputs' cotangents to the variables'. `scope` is as for `jvp`."""
     linear = Linear()
     seeds = [parameter(*x.type, linear) for x in variables]
     tangents = jvp(outputs, dict(zip(variables, seeds, strict=True)), scope)
     return lambda cotangents: transpose(tangents, seeds, cotangents, linear)
+
+
+def pulled_back(
+    body: Body, inputs: Sequence[Node], linear: Sequence[bool], given: Mapping[int, Node]
+) -> list[Node]:
+    """Return the cotangents of a body's linear inputs, given those of some of its outputs."""
+    scope, pairs = Linear(), zip(inputs, linear, strict=False)
+    known = [parameter(*x.type, scope) if is_linear else x for x, is_linear in pairs]
+    seeds = [x for x in known if scope in x.scopes]
+    return transpose(body.applied(known, given), seeds, list(given.values()), scope)
 
 
 def transpose(
@@ -142,9 +143,8 @@ def _pull(node: Node, cotangent: Cotangent, linear: list[bool]) -> Iterator[Cota
     else:
         mask = cotangent.full_mask() if op.moves_elements else None
         masks = op.transpose(mask, inputs, linear) if mask else [None] * len(inputs)
-        for value, moved in zip(
-            op.transpose(cotangent.plain(), inputs, linear), masks, strict=True
-        ):
+        values = op.transpose(cotangent.plain(), inputs, linear)
+        for value, moved in zip(values, masks, strict=True):
             yield Cotangent(value, moved, is_clean=True) if value else None
 
 
@@ -154,10 +154,8 @@ def _sum(a: Node, b: Node) -> Node:
         match sparse:
             case Node(Update(layout) as update, [base, value]) if _is_zero(base):
                 return update(whole, add(view(whole, layout), value))
-            case Node(Scatter(kind=kind) as scatter, [base, *rest]) if kind is SUM and _is_zero(
-                base
-            ):
-                return scatter(whole, *rest)
+            case Node(Scatter(kind=kind), [base, *rest]) if kind is SUM and _is_zero(base):
+                return sparse.op(whole, *rest)
     return add(a, b)
 
 
