@@ -16,7 +16,7 @@ import lazyframe as lf
 from lazyframe import config
 from lazyframe.backends.cpu import jit, targets
 from lazyframe.tracing import compile as compiling
-from lazyframe.tracing import entry
+from lazyframe.tracing.compile import entry
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

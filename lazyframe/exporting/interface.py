@@ -18,8 +18,8 @@ from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tensor.operands import as_node
 from lazyframe.tensor.storage import located, read, replace, wrap
 from lazyframe.tensor.tensor import Tensor
+from lazyframe.tracing.compile.trace import Trace
 from lazyframe.tracing.frames import require_alive
-from lazyframe.tracing.trace import Trace
 
 
 class Argument(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 from lazyframe import nn, random, tree
 from lazyframe.tensor.storage import located
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.places import Place
-from lazyframe.tracing.sources import CELL
-from lazyframe.tracing.trace import Trace
+from lazyframe.tracing.compile.places import Place
+from lazyframe.tracing.compile.sources import CELL
+from lazyframe.tracing.compile.trace import Trace
 
 
 def distinct(wishes: Iterable[str]) -> list[str]:

@@ -22,8 +22,8 @@ from lazyframe.tensor.operands import as_node, common_dtype, operand
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile import forget_executables
+from lazyframe.tracing.compile.numbers import Number
 from lazyframe.tracing.frames import Inner, compute_together
-from lazyframe.tracing.numbers import Number
 from lazyframe.transforms.bodies import Body, closed, leaves
 from lazyframe.transforms.operations import Definition, Operation
 

@@ -80,7 +80,7 @@ def _default_device(request):
     from lazyframe.functions import creation, exchange, grids
     from lazyframe.tensor.frames import Frame
     from lazyframe.tensor.placing import created, placed
-    from lazyframe.tracing.trace import Trace
+    from lazyframe.tracing.compile.trace import Trace
 
     request.getfixturevalue("gpu")
     cuda, take, start = as_device("cuda"), Frame.take, Trace.__init__

@@ -14,7 +14,7 @@ import inspect
 import operator
 import types
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,8 @@ import numpy as np
 from lazyframe import tree
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.assignments import Assignments
-from lazyframe.tracing.generators import Generators
-from lazyframe.tracing.origins import Origin, home_of, is_library, origin_of
-from lazyframe.tracing.places import (
+from lazyframe.tracing.compile.generators import Generators
+from lazyframe.tracing.compile.places import (
     CONTAINERS,
     SEQUENCES,
     Place,
@@ -33,10 +31,28 @@ from lazyframe.tracing.places import (
     is_plain,
     items_of,
 )
-from lazyframe.tracing.reads import WHOLE, Need, Reads, Use
-from lazyframe.tracing.sites import Sites
-from lazyframe.tracing.sources import ATTRIBUTE, CELL, ENTRY, ITEM, MISSING, Access, Source, fixed
-from lazyframe.tracing.wrappers import PARTS, steps_into
+from lazyframe.tracing.compile.reads import (
+    WHOLE,
+    Need,
+    Origin,
+    Reads,
+    Use,
+    home_of,
+    is_library,
+    origin_of,
+)
+from lazyframe.tracing.compile.sources import (
+    ATTRIBUTE,
+    CELL,
+    ENTRY,
+    ITEM,
+    MISSING,
+    PARTS,
+    Access,
+    Source,
+    fixed,
+    steps_into,
+)
 
 # A longer container of plain values is compared as a whole, and not by a line for each item.
 MOST_PLAIN_ITEMS = 64
@@ -52,31 +68,41 @@ class Survey:
         self.arrays: list[Place] = []
         self.names: dict[str, set[Use]] = defaultdict(set, __wrapped__={WHOLE}, __call__={WHOLE})
         self.generators = Generators()
-        self.sites = Sites()
+        self._array_sites: set[Hashable] = set()  # the operations that arrays are handed to
         self._copies_arrays = copies_arrays
         self._opaque: set[int] = set()
         self._first: dict[int, Place] = {}
-        self._holders: list[tuple[Place, dict[str, Any]]] = []
+        self._holders: dict[Place, dict[str, Any]] = {}  # each with what its classes have
         self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
         self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
         self._growing: set[int] = set()
         self._probes: set[str] = set()
         self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
-        self._assignments = Assignments()
+        self._stored: dict[Source, Place] = {}  # what code assigns, where no read may lead
+        self._stored_attributes: set[str] = set()
         self._is_reflective = False
         self._waiting: deque[tuple[Place, Use]] = deque()
 
     def read_settings(self) -> None:
         """Follow all attributes of modules and dataclasses, which a copy of one may have kept."""
-        for holder, inherited in self._holders:
+        for holder in self._holders:
             if tree.is_node_class(type(holder.value)):
-                own = getattr(holder.value, "__dict__", {})
-                for name in own:
-                    self._read_attribute(holder, name, own, inherited, [WHOLE])
+                for name in _attributes(holder.value):
+                    self._read_attribute(holder, name, [WHOLE])
         self._follow()
 
     def _start_at(self, value: Any) -> None:
         self._want(self._place(fixed(value), value, None), [WHOLE])
+
+    def _note_stores(self, holder: Place, access: Access, keys: Iterable[Hashable]) -> None:
+        holder = holder.same_as or holder
+        for source in (holder.source.step(access, key) for key in keys):
+            self._stored.setdefault(source, Place(source, source.own(holder.value), holder))
+
+    def _note_before(self, holder: Place, names: Set[str]) -> None:
+        own = _attributes(holder.value)
+        for name in names & own.keys():
+            self._before.setdefault(holder.source.step(ATTRIBUTE, name), own[name])
 
     def _read_closure(self, function: Place, reads: Reads) -> None:
         fn = function.value
@@ -87,26 +113,22 @@ class Survey:
             if name in reads.cells or name in reads.stored_cells:
                 holder = self._child(self._child(function, ATTRIBUTE, "__closure__"), ITEM, number)
                 if name in reads.stored_cells:
-                    self._assignments.note(holder.same_as or holder, CELL, ["cell_contents"])
+                    self._note_stores(holder, CELL, ["cell_contents"])
                 if name in reads.cells and holder.value != _EMPTY_CELL:
                     self._visit(holder, CELL, "cell_contents", reads.cells[name], name)
 
-    def _read_attributes(
-        self, holder: Place, inherited: dict[str, Any], names: Iterable[str]
-    ) -> None:
-        value = holder.value
-        own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
-        if self._is_reflective and _is_record(value):
+    def _read_attributes(self, holder: Place, names: Iterable[str]) -> None:
+        own, inherited = _attributes(holder.value), self._holders[holder]
+        if self._is_reflective and _is_record(holder.value):
             for name in (*own, *inherited):
                 if isinstance(name, str) and not name.startswith("__"):
-                    self._read_attribute(holder, name, own, inherited, {WHOLE})
+                    self._read_attribute(holder, name, [WHOLE])
         for name in names:
             if name in own or name in inherited or name in self._probes:
-                self._read_attribute(holder, name, own, inherited, self.names[name])
+                self._read_attribute(holder, name, self.names[name])
 
-    def _read_attribute(
-        self, holder: Place, name: str, own: Mapping[str, Any], inherited: dict[str, Any], uses: Any
-    ) -> None:
+    def _read_attribute(self, holder: Place, name: str, uses: Iterable[Use]) -> None:
+        own, inherited = _attributes(holder.value), self._holders[holder]
         found: Any = inherited.get(name)
         if isinstance(found, property | functools.cached_property):  # reading it would run code
             getter = found.fget if isinstance(found, property) else found.func
@@ -168,7 +190,7 @@ class Survey:
             if isinstance(place.value, CONTAINERS):
                 self._read_items(place, use)
             elif isinstance(place.value, np.ndarray):
-                self.sites.wanted.add(use.site)
+                self._array_sites.add(use.site)
             elif use.need is Need.ALL and place.content is None and _is_foreign(place.value):
                 with contextlib.suppress(Exception):  # then the trace cannot read it either
                     place.content = np.asarray(place.value).copy()
@@ -186,8 +208,8 @@ class Survey:
                     self._visit(place, ITEM, index, [WHOLE])
         elif kind is operator.attrgetter:
             self._is_reflective = True
-            for holder, inherited in self._holders:
-                self._read_attributes(holder, inherited, ())
+            for holder in self._holders:
+                self._read_attributes(holder, ())
         elif kind is types.BuiltinMethodType:
             self._start_at(value.__self__)
         elif isinstance(value, types.FunctionType):
@@ -226,9 +248,9 @@ class Survey:
 
     def _hold(self, place: Place, classes: Iterable[type]) -> None:
         inherited = {k: v for cls in reversed([*classes][:-1]) for k, v in vars(cls).items()}
-        self._holders.append((place, inherited))
-        self._assignments.note(place, ATTRIBUTE, self._assignments.names)
-        self._read_attributes(place, inherited, list(self.names))
+        self._holders[place] = inherited
+        self._note_stores(place, ATTRIBUTE, self._stored_attributes)
+        self._read_attributes(place, list(self.names))
 
     def _read_items(self, place: Place, use: Use) -> None:
         container = place.value
@@ -238,7 +260,7 @@ class Survey:
         access = access_to(container)
         key = use.keys[0] if use.keys else None
         if use.need is Need.STORE and len(use.keys) == 1:
-            self._assignments.note(place, access, use.keys)
+            self._note_stores(place, access, use.keys)
         elif (use.keys and isinstance(container, Mapping) and key in container) or (
             is_sequence and isinstance(key, int) and -len(container) <= key < len(container)
         ):
@@ -253,6 +275,11 @@ class Survey:
             inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
             for key in () if place.is_bulk else items_of(container):
                 self._visit(place, access, key, [inner])
+
+
+def _attributes(value: Any) -> Mapping[str, Any]:
+    """Return what an object has of its own. Those of a class count as inherited."""
+    return {} if isinstance(value, type) else getattr(value, "__dict__", {})
 
 
 def _is_record(value: Any) -> bool:

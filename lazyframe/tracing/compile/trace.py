@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Callable, Hashable, Set
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,14 +23,15 @@ from lazyframe.tensor.indexing import Selection
 from lazyframe.tensor.operands import is_known
 from lazyframe.tensor.storage import claimed_device, located, read
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing import arrays
+from lazyframe.tracing.compile.inputs import readable, same_content
+from lazyframe.tracing.compile.numbers import Ledger, Number
+from lazyframe.tracing.compile.places import Place, is_plain
+from lazyframe.tracing.compile.sources import ARGS, KWARGS, Source, fixed
+from lazyframe.tracing.compile.stand_ins import StandIns
+from lazyframe.tracing.compile.watch import Watch
 from lazyframe.tracing.frames import Recording
-from lazyframe.tracing.numbers import Ledger, Number
-from lazyframe.tracing.parts import contents
-from lazyframe.tracing.places import Place, is_plain
-from lazyframe.tracing.sources import ARGS, KWARGS, Source, fixed
-from lazyframe.tracing.stand_ins import StandIns
-from lazyframe.tracing.watch import Watch
+
+MOST_DEPTH = 200  # of a result
 
 
 class TooGeneral(Exception):
@@ -141,7 +144,7 @@ class Trace(Recording):
             raise
 
     def take(self, array: Array, dtype: DType) -> Node:
-        site = self.watch.sites.note_take()
+        site = self.watch.note_take()
         if (argument := self.stand_ins.tensor_for(array)) is not None:
             self.argument_sites.add(site)
             return read(argument)
@@ -149,7 +152,7 @@ class Trace(Recording):
         if self.changing is None or not places:
             return super().take(array, dtype)
         versions = self.taken.setdefault((array.ctypes.data, array.shape, array.strides, dtype), [])
-        if not versions or not arrays.same_content(arrays.readable(array), versions[-1].snapshot):
+        if not versions or not same_content(readable(array), versions[-1].snapshot):
             variable = self.variable(ArrayType(array.shape, dtype))
             versions.append(Taken(array, memory.copy(array, dtype), variable, places))
         versions[-1].sites.add(site)
@@ -203,7 +206,8 @@ class Trace(Recording):
         self.is_spent, self.survivors = True, list(traced.values())
         self.kept = {id(place.value) for place in after}
         for place in after:
-            if type(place.value) is Number and place.is_assignable:
+            is_assignable = place.parent and not isinstance(place.parent.value, tuple)
+            if type(place.value) is Number and is_assignable:
                 place.assign(place.value.value)
         self.stand_ins.copy_back()
 
@@ -212,3 +216,35 @@ def bases_overlap(written: list[Tensor], others: list[Tensor]) -> bool:
     """Whether a base that is written is listed twice."""
     ids = set(map(id, written))
     return len(ids) < len(written) or not ids.isdisjoint(map(id, others))
+
+
+def split(value: Any) -> tuple[Sequence[Any], Callable[[list[Any]], Any] | None]:
+    """Return a value's children, and what joins others into its like. A leaf has neither.
+
+    This goes further than `tree`: a module comes apart into all its attributes, buffers included.
+    """
+    if type(value) in (list, tuple):
+        return value, type(value)
+    if tree.is_node_class(type(value)) and hasattr(value, "__dict__"):
+        return list(vars(value).values()), functools.partial(_join, type(value), list(vars(value)))
+    if not isinstance(value, tuple | dict | deque) and not tree.is_node_class(type(value)):
+        return (), None
+    children, structure = tree.flatten(value, lambda x: x is not value)
+    return ((), None) if structure.is_leaf() else (children, structure.unflatten)
+
+
+def contents(values: Sequence[Any], stop: Callable[[Any], bool]) -> list[Any]:
+    """Return the values and all that is in them, but nothing from inside one that meets `stop`."""
+    found: list[Any] = []
+    for _ in range(MOST_DEPTH):
+        found += values
+        values = [child for x in values if not stop(x) for child in split(x)[0]]
+        if not values:
+            return found
+    raise TraceError("a result contains itself", remedy="Return its tensors in a list or a dict.")
+
+
+def _join(cls: type, names: list[str], children: list[Any]) -> Any:
+    value: Any = object.__new__(cls)
+    vars(value).update(zip(names, children, strict=True))
+    return value

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.tracing.reads import Use
-from lazyframe.tracing.sources import ENTRY, ITEM, MISSING, VIEWED, Access, Source
+from lazyframe.tracing.compile.reads import Use
+from lazyframe.tracing.compile.sources import ENTRY, ITEM, MISSING, VIEWED, Access, Source
 
 PLAIN_VALUES = (int, float, complex, str, bytes, np.generic, np.dtype, range, slice, frozenset)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
@@ -80,24 +80,15 @@ class Place:
     name: str | None = None  # of a variable or an attribute
     is_unread: bool = False  # whether the code only replaced the value, which then needs no guard
 
-    @property
-    def is_assignable(self) -> bool:
-        return self.parent is not None and not isinstance(self.parent.value, tuple)
-
     def now(self) -> Any:
         """Return the value that is there now."""
-        if self.parent is None or self.source.access is None or self.source.access is VIEWED:
+        if self.parent is None or self.source.access is VIEWED:
             return self.value
         return self.source.access.find(self.parent.value, self.source.key)
 
     def assign(self, value: Any) -> None:
-        assert self.parent and self.source.access
-        if value is not MISSING:
-            self.source.access.set(self.parent.value, self.source.key, value)
-        elif self.source.access in (ITEM, ENTRY):
-            del self.parent.value[self.source.key]
-        else:
-            delattr(self.parent.value, str(self.source.key))
+        assert self.parent
+        self.source.assign(self.parent.value, value)
 
     def is_reshaped(self) -> bool:
         """Whether something was added or taken away, which `assign` cannot undo or repeat."""

@@ -14,10 +14,10 @@ from lazyframe.tensor.frames import PLAIN
 from lazyframe.tensor.linked import Derived
 from lazyframe.tensor.storage import located, read, view_of
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.guards import Guards
-from lazyframe.tracing.numbers import Number
-from lazyframe.tracing.parts import contents, split
-from lazyframe.tracing.script import listed
+from lazyframe.tracing.compile.guards import Guards
+from lazyframe.tracing.compile.numbers import Number
+from lazyframe.tracing.compile.script import Code, listed
+from lazyframe.tracing.compile.trace import contents, split
 
 
 class Results:
@@ -26,7 +26,7 @@ class Results:
     def __init__(self, guards: Guards) -> None:
         self.guards, self.trace, self.script = guards, guards.trace, guards.script
         self._spans = set(map(id, self.trace.stand_ins.spans))
-        self._built: dict[int, str] = {}
+        self._built: dict[int, Code] = {}
         users: dict[int, dict[int, Tensor]] = defaultdict(dict)
         roots = self.trace.result, *self.trace.stores.values()
         for leaf in (*self.trace.survivors, *contents(roots, self._is_given)):
@@ -39,31 +39,29 @@ class Results:
         with self.trace:
             self.nodes = list(map(read, self._computed))
 
-    def adopt(self, arrays: Sequence[str], devices: Sequence[str | None]) -> None:
+    def adopt(self, devices: Sequence[str | None]) -> None:
         """Make a tensor of each output's array. Calling the constructors would take too long."""
-        script, const = self.script, self.script.constant
-        survivors = set(map(id, self.trace.survivors))
-        for tensor, array, device in zip(self._computed, arrays, devices, strict=True):
-            node = script.let(script.call(object.__new__, const(Node)))
-            slots = {"op": DATA, "inputs": (), "shape": tensor.shape, "dtype": tensor.dtype}
-            slots |= {"size": tensor.size, "device": device}
-            script.do(f"{node}.value = {array}; {node}.age = 0; {node}.scopes = {const(NO_SCOPES)}")
-            script.do(*(f"{node}.{slot} = {const(value)}" for slot, value in slots.items()))
-            is_kept = id(tensor) in survivors
-            name = (
-                const(tensor) if is_kept else script.let(script.call(object.__new__, const(Tensor)))
-            )
-            script.do(f"{name}._node = {node}; {name}._view = None; {name}._frame = {const(PLAIN)}")
-            self._built[id(tensor)] = name
+        script, survivors = self.script, set(map(id, self.trace.survivors))
+
+        def filled(name: Code, **slots: Any) -> Code:
+            script.do(*(script.code(f"{name}.{slot} = {{}}", x) for slot, x in slots.items()))
+            return name
+
+        for number, (tensor, device) in enumerate(zip(self._computed, devices, strict=True)):
+            node = script.let(script.call(object.__new__, Node))
+            filled(node, op=DATA, inputs=(), value=Code(f"results[{number}]"), age=0, device=device)
+            filled(node, shape=tensor.shape, dtype=tensor.dtype, size=tensor.size, scopes=NO_SCOPES)
+            new = tensor if id(tensor) in survivors else script.call(object.__new__, Tensor)
+            name = script.let(script.name(new))
+            self._built[id(tensor)] = filled(name, _node=node, _view=None, _frame=PLAIN)
 
     def finish(self) -> None:
         """Repeat the trace's stores, and return its result."""
         for place, value in self.trace.stores.items():
-            assert place.parent and place.source.access
-            holder, key = self.guards.names[place.parent], self.script.constant(place.source.key)
-            self.script.do(
-                self.script.call(place.source.access.set, holder, key, self._name(value))
-            )
+            assert place.parent
+            holder, source = self.guards.names[place.parent], place.source
+            line = self.script.call(source.access.set, holder, source.key, self._name(value))
+            self.script.do(line)
         self.script.do(f"return {self._name(self.trace.result)}")
 
     def _is_new(self, base: Tensor) -> bool:
@@ -72,7 +70,7 @@ class Results:
     def _is_given(self, value: Any) -> bool:
         return id(value) in self.guards.objects
 
-    def _name(self, value: Any) -> str:
+    def _name(self, value: Any) -> Code:
         if id(value) not in self._built:
             self._built[id(value)] = self.script.let(self._expression(value))
         return self._built[id(value)]
@@ -86,18 +84,18 @@ class Results:
         if self._is_given(value):
             return self.guards.objects[id(value)]
         if kind is list:
-            return listed(*map(self._name, value))
+            return listed(map(self._name, value))
         if kind is tuple:
             return f"({''.join(f'{self._name(item)}, ' for item in value)})"
         if kind is dict:
-            pairs = (f"{script.constant(key)}: {self._name(x)}" for key, x in value.items())
+            pairs = (f"{script.name(key)}: {self._name(x)}" for key, x in value.items())
             return f"{{{', '.join(pairs)}}}"
         if kind is np.ndarray:
-            return f"{script.constant(value.copy())}.copy()"
+            return f"{script.name(value.copy())}.copy()"
         children, join = split(value)
         if join is None:
-            return script.constant(value)
-        return script.call(join, listed(*map(self._name, children)))
+            return script.name(value)
+        return script.call(join, listed(map(self._name, children)))
 
     def _tensor(self, tensor: Tensor) -> str:
         base, layout = located(tensor)
@@ -107,6 +105,4 @@ class Results:
             return self.guards.objects[id(tensor)]
         else:
             name = self.guards.base(base)
-        return (
-            self.script.call(view_of, name, self.script.constant(layout)) if tensor._view else name
-        )
+        return self.script.call(view_of, name, layout) if tensor._view else name

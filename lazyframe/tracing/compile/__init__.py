@@ -1,15 +1,21 @@
-"""`compile`: a function that keeps an executable for each signature it is called with."""
+"""`compile`: a function that keeps an executable for each signature it is called with.
+
+A `trace` runs the function once, on `stand_ins` for what may change. Meanwhile a `watch` follows
+the code's `reads` to the `places` of Python's state that it depends on. An `entry` is then a
+`script`: `guards` on those places, the executable's call, and the building of its `results`.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from lazyframe import runtime
@@ -19,13 +25,12 @@ from lazyframe.dtypes import Array
 from lazyframe.errors import DeviceError, TraceError
 from lazyframe.graph import Graph
 from lazyframe.tensor.frames import PLAIN, current
-from lazyframe.tracing import pickling
 from lazyframe.tracing.capture import as_function
-from lazyframe.tracing.entry import Build, Entry, Plain
-from lazyframe.tracing.script import MISS, Script
-from lazyframe.tracing.sources import ARGS, KWARGS, Source
-from lazyframe.tracing.stand_ins import StandIns
-from lazyframe.tracing.trace import Trace
+from lazyframe.tracing.compile.entry import Build, Entry, Plain
+from lazyframe.tracing.compile.script import MISS, Script
+from lazyframe.tracing.compile.sources import ARGS, KWARGS, Source
+from lazyframe.tracing.compile.stand_ins import StandIns
+from lazyframe.tracing.compile.trace import Trace
 from lazyframe.transforms.operations import with_kernels
 
 MOST_ENTRIES = 256
@@ -81,9 +86,8 @@ class Cache:
                 runtime.wait()  # their owner may go on to use them on a stream of its own
         with self._lock():
             # Another thread may have traced meanwhile, with stand-ins that failed these guards.
-            if self._entries is not entries and (
-                (result := self._search(self._entries, args, kwargs)) is not MISS
-            ):
+            newer = self._entries if self._entries is not entries else []
+            if (result := self._search(newer, args, kwargs)) is not MISS:
                 return result
             self.misses += 1
             self._learn({ARGS: args, KWARGS: kwargs})
@@ -163,13 +167,7 @@ class Cache:
                 self._entries = [x for x in self._entries if x is not entry]
 
     def _trace(
-        self,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        build: Build,
-        plain: Plain,
-        *,
-        is_exact: bool = False,
+        self, args: Any, kwargs: Any, build: Build, plain: Plain, is_exact: bool = False
     ) -> tuple[Entry, list[Any]]:
         trace = Trace(args, kwargs, None if is_exact else self._changing, self.device)
         script = Script()
@@ -234,11 +232,26 @@ class Compiled:
         return self  # as for any function
 
     def __reduce__(self) -> Any:
-        return pickling.recipe(self, self.__options)
+        # `pickle` looks a function up by its name, which a decorator has given to this object.
+        found: Any = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        if found is not self:  # only the function travels, to be compiled where it arrives
+            return Compiled, (self.__wrapped__, *self.__options)
+        if self.__module__ != "__main__" or not isinstance(self.__wrapped__, FunctionType):
+            return self.__qualname__
+        # Dask's workers have another `__main__`, so `cloudpickle` must meet a function to copy.
+        return Compiled, (self._original, *self.__options)
 
     @functools.cached_property
     def _original(self) -> Any:
-        return pickling.renamed(self.__wrapped__, "_original")
+        """A copy of the function, whose name leads `pickle` to this attribute."""
+        fn: Any = self.__wrapped__
+        copy: Any = FunctionType(fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__)
+        functools.update_wrapper(copy, fn)
+        del copy.__wrapped__
+        copy.__kwdefaults__, copy.__qualname__ = fn.__kwdefaults__, f"{fn.__qualname__}._original"
+        return copy
 
 
 _frame = current.get

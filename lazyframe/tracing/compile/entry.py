@@ -16,14 +16,13 @@ from lazyframe.graph import Graph, Node, constant
 from lazyframe.primitives.views import strided
 from lazyframe.tensor.storage import claimed_device, located, read, write
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing import arrays
+from lazyframe.tracing.compile import inputs
+from lazyframe.tracing.compile.guards import Guards
+from lazyframe.tracing.compile.results import Results
+from lazyframe.tracing.compile.script import Code, Script, listed
+from lazyframe.tracing.compile.sources import Source
+from lazyframe.tracing.compile.trace import Trace, bases_overlap
 from lazyframe.tracing.frames import Outer, require_alive
-from lazyframe.tracing.guards import Guards
-from lazyframe.tracing.results import Results
-from lazyframe.tracing.script import Script, listed
-from lazyframe.tracing.sources import Source
-from lazyframe.tracing.tensors import Tensors
-from lazyframe.tracing.trace import Trace, bases_overlap
 
 MOST_NODES = 1_000_000  # which take minutes and gigabytes to compile
 
@@ -52,7 +51,7 @@ class Entry:
         """Whether it keeps a copy of a captured array that has since changed."""
         pairs = ((source.get(call), copy) for source, copy in self._contents)
         return any(
-            isinstance(array, np.ndarray) and not arrays.same_content(array, copy)
+            isinstance(array, np.ndarray) and not inputs.same_content(array, copy)
             for array, copy in pairs
         )
 
@@ -63,7 +62,7 @@ class _Call:
     def __init__(self, guards: Guards, plain: Plain) -> None:
         self.plain = plain
         self.guards, self.trace, self.script = guards, guards.trace, guards.script
-        self.inputs: dict[Node, str] = {}
+        self.inputs: dict[Node, Code] = {}
         self.last_inputs: list[Node] = []
         self.outputs: list[Node] = []
         self.homes: dict[int, str | None] = {}  # the device of each output that is no result
@@ -71,7 +70,7 @@ class _Call:
         self.demands: list[str] = []  # lines that may raise, once the call is known to suit
         self.overwrites: list[tuple[int, Node]] = []
         self.commits: list[str] = []
-        self.memories: list[tuple[bool, list[str]]] = []  # whether it is written, and its arrays
+        self.memories: list[tuple[bool, Sequence[str]]] = []  # if it is written, and its arrays
 
     def write(self, build: Build) -> Graph:
         trace, script = self.trace, self.script
@@ -87,7 +86,9 @@ class _Call:
         status = trace.status and self._output(trace.status)
 
         require_alive(self.outputs, trace.scope)
-        graph = self._graph()
+        number = {node: at for at, node in enumerate((*self.inputs, *self.last_inputs))}
+        overwrites = tuple((output, number[node]) for output, node in self.overwrites)
+        graph = Graph(tuple(number), tuple(self.outputs), overwrites)
         if len(graph.nodes) > MOST_NODES:
             raise TraceError(
                 f"the function records {len(graph.nodes):,} operations, of at most {MOST_NODES:,}",
@@ -102,13 +103,13 @@ class _Call:
         script.do(f"results = {script.call(executable, *self.inputs.values(), *taken)}")
         script.do(*self.commits)
         if (nbytes := sum(node.nbytes for node in results.nodes)) >= memory.SMALLEST_POOLED:
-            script.do(script.call(runtime.note_array, script.constant(nbytes)))
-        results.adopt([f"results[{number}]" for number in range(len(homes))], homes)
+            script.do(script.call(runtime.note_array, nbytes))
+        results.adopt(homes)
         if status:
-            errors = script.constant([None, *trace.errors])
+            errors = script.name([None, *trace.errors])
             script.do(f"if {status}: raise {errors}[{status}].with_traceback(None)")
         if trace.error:
-            script.do(f"raise {script.constant(trace.error)}")
+            script.do(f"raise {script.name(trace.error)}")
         results.finish()
         return graph
 
@@ -120,22 +121,16 @@ class _Call:
             raise mixed(str(first), str(others[0]))
         return first or CPU
 
-    def _output(self, node: Node, home: str | None = None) -> str:
+    def _output(self, node: Node, home: str | None = None) -> Code:
         self.homes[len(self.outputs)] = home
         self.outputs.append(node)
-        return f"results[{len(self.outputs) - 1}]"
-
-    def _graph(self) -> Graph:
-        inputs = (*self.inputs, *self.last_inputs)
-        number = {node: i for i, node in enumerate(inputs)}
-        overwrites = tuple((output, number[node]) for output, node in self.overwrites)
-        return Graph(inputs, tuple(self.outputs), overwrites)
+        return Code(f"results[{len(self.outputs) - 1}]")
 
     def _bind_numbers(self) -> None:
         script = self.script
         for number, node in self.trace.ledger.inputs.values():
             make: Any = array_of if node.dtype is BFLOAT16 else np.array  # which is quicker
-            array = script.call(make, self.guards.number(number), script.constant(node.dtype))
+            array = script.call(make, self.guards.number(number), node.dtype)
             self.inputs[node] = script.lookup(array, make(number.value, node.dtype))
 
     def _bind_captured_arrays(self) -> None:
@@ -143,42 +138,38 @@ class _Call:
         self.memories += ((False, [name]) for name in self.guards.captured_arrays())
         for taken in (x for versions in self.trace.taken.values() for x in versions):
             if id(taken) in self.guards.frozen:
-                self.inputs[taken.parameter] = script.constant(taken.snapshot)
+                self.inputs[taken.parameter] = script.name(taken.snapshot)
             else:
-                name = self.guards.objects.get(id(taken.array)) or script.constant(taken.array)
-                self.inputs[taken.parameter] = script.call(arrays.readable, name)
+                name = self.guards.objects.get(id(taken.array), taken.array)
+                self.inputs[taken.parameter] = script.call(inputs.readable, name)
 
     def _bind_arrays(self, spans: Sequence[Outer | None]) -> None:
         """Bind the NumPy arguments. Those that are written get the new values by a copy."""
-        script, given, placements = (
-            self.script,
-            self.trace.stand_ins.arrays,
-            self.trace.stand_ins.placements,
-        )
+        script, stand_ins = self.script, self.trace.stand_ins
+        given, placements = stand_ins.arrays, stand_ins.placements
         names = [self.guards.objects[id(array)] for array in given]
         written = {number: x for number, x in enumerate(spans) if x and x.is_written}
         for number, outer in enumerate(spans):
             members = [x for x, at in zip(names, placements, strict=True) if at.span == number]
             self.memories += [(outer.is_written, members)] if outer else []
-        if not written and len(spans) == len(given) and all(map(arrays.is_direct, given)):
+        if not written and len(spans) == len(given) and all(map(inputs.is_direct, given)):
             for name, array, outer in zip(names, given, spans, strict=True):
-                script.miss_if(f"{name}.strides != {script.constant(array.strides)}")
-                script.miss_if(f"not {name}.flags.aligned")
+                script.miss_if("{}.strides != {}", name, array.strides)
+                script.miss_if("not {}.flags.aligned", name)
                 if outer:
                     self.inputs[outer.parameter] = name
             return
-        pair = script.lookup(script.call(arrays.arranged, listed(*names)), arrays.arranged(given))
-        script.miss_if(f"{pair}[1] != {script.constant(placements)}")
+        pair = script.lookup(script.call(inputs.arranged, listed(names)), inputs.arranged(given))
+        script.miss_if("{}[1] != {}", pair, placements)
         for number, outer in enumerate(spans):
             if outer:
-                script.miss_if(f"{pair}[0][{number}].shape != {script.constant(outer.base.shape)}")
-                self.inputs[outer.parameter] = f"{pair}[0][{number}]"
+                span = self.inputs[outer.parameter] = Code(f"{pair}[0][{number}]")
+                script.miss_if("{}.shape != {}", span, outer.base.shape)
         if written:
-            arguments = listed(*names), script.constant(placements)
-            numbers = script.constant([*written])
-            self.demands.append(script.call(arrays.require_writable, *arguments, numbers))
+            arguments = listed(names), placements
+            self.demands.append(script.call(inputs.require_writable, *arguments, [*written]))
             new = ", ".join(f"{number}: {self._output(x.content)}" for number, x in written.items())
-            self.commits.append(script.call(arrays.store, *arguments, f"{{{new}}}"))
+            self.commits.append(script.call(inputs.store, *arguments, Code(f"{{{new}}}")))
 
     def _bind_slides(self, slides: Sequence[tuple[Tensor, Outer]]) -> None:
         script = self.script
@@ -191,42 +182,40 @@ class _Call:
                 new = self._output(outer.content, view.device)
                 self.commits += release, script.call(_store, name, new)
 
-    def _bind_tensors(self, outers: Sequence[Outer]) -> list[str]:
+    def _bind_tensors(self, outers: Sequence[Outer]) -> list[Code]:
         """Bind the last inputs, and return the arguments for them. Written ones are overwritten."""
         script, guards = self.script, self.guards
         always_refuses = any(is_written for is_written, _ in self.memories)
         read_only, written = ([x for x in outers if x.is_written is w] for w in (False, True))
         used = {id(x.base) for x in outers}
-        groups = (
-            [base for base in guards.tensors if id(base) not in used],
-            *([x.base for x in group] for group in (read_only, written)),
-        )
-        names = [guards.base(base) for group in groups for base in group]
+        typed = [base for base in guards.tensors if id(base) not in used]
+        bases = [*typed, *(x.base for x in read_only + written)]
+        names = list(map(guards.base, bases))
         for outer in outers:
             self._note_base(outer, guards.base(outer.base))
         if not names:
             script.do(*self._refusals() if always_refuses else ())
             return []
-        tensors = Tensors(groups[0], groups[1], groups[2], len(self.outputs))
+        tensors = inputs.Tensors(bases, len(typed), len(bases) - len(written), len(self.outputs))
         # Two inputs that are one tensor make `take` fail too, so only then is that looked into.
         script.do(
             f"taken = {script.call(tensors.take, *names)}",
             "if is_unusual := taken is None:",
-            f"    tensors = {listed(*names)}",
-            f"    if not {script.call(tensors.suits, 'tensors')}: return MISS",
+            f"    tensors = {listed(names)}",
+            f"    if not {script.name(tensors.suits)}(tensors): return MISS",
             *(f"    {line}" for line in self._refusals() if written or always_refuses),
-            f"    taken = {script.call(tensors.prepare, 'tensors')}",
+            f"    taken = {script.name(tensors.prepare)}(tensors)",
             *(["else:", *(f"    {line}" for line in self._refusals())] if always_refuses else ()),
         )
         self.last_inputs = [x.parameter for x in read_only + written]
         if not written:
-            return ["*taken"]
+            return [Code("*taken")]
         for outer in written:
             self.overwrites.append((len(self.outputs), outer.parameter))
             self._output(outer.content, claimed_device(outer.base))
-        self.commits.append(script.call(tensors.put, "taken", "results"))
-        self.commits.append(f"if is_unusual: {script.call(tensors.assign, 'tensors', 'taken')}")
-        return [f"*taken[:{len(outers)}]"]
+        self.commits.append(script.code("{}(taken, results)", tensors.put))
+        self.commits.append(script.code("if is_unusual: {}(tensors, taken)", tensors.assign))
+        return [Code(f"*taken[:{len(outers)}]")]
 
     def _note_base(self, outer: Outer, name: str) -> None:
         self.bases[outer.is_written].append(name)
@@ -235,10 +224,10 @@ class _Call:
     def _refusals(self) -> list[str]:
         """Return the lines that give up if something that is written is also another input."""
         script, memories = self.script, sorted(self.memories, reverse=True)
-        twice = script.call(bases_overlap, listed(*self.bases[True]), listed(*self.bases[False]))
-        inputs, count = (listed(*names) for _, names in memories), sum(x for x, _ in memories)
-        entangled = script.call(arrays.is_entangled, listed(*inputs), str(count))
-        plain = script.call(self.plain, "args", "kwargs")
+        twice = script.call(bases_overlap, listed(self.bases[True]), listed(self.bases[False]))
+        members, count = (listed(names) for _, names in memories), sum(x for x, _ in memories)
+        entangled = script.call(inputs.is_entangled, listed(members), count)
+        plain = script.code("{}(args, kwargs)", self.plain)
         return [f"if {twice}: return MISS", f"if {entangled}: return {plain}"]
 
 
@@ -246,7 +235,7 @@ def _elements(view: Tensor) -> Array:
     base, layout = located(view)
     if read(base).value is None or type(read(base).device) is Cuda:
         return runtime.value_of(read(view))
-    return arrays.readable(strided(runtime.value_of(read(base)), layout))
+    return inputs.readable(strided(runtime.value_of(read(base)), layout))
 
 
 def _store(view: Tensor, array: Array) -> None:

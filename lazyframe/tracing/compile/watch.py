@@ -2,6 +2,10 @@
 
 A `Watch` is told of each code object before it first runs. It surveys the arguments, and the
 globals and cells which that code reads, for the attributes that any such code names.
+
+A *site* is an operation in the source that a captured NumPy array is handed to. It may be a
+tensor's operation in one run and NumPy's in the next, as `w @ z` is in a helper. The array may stay
+an input only if no run of its sites was NumPy's.
 """
 
 from __future__ import annotations
@@ -12,23 +16,20 @@ import gc
 import io
 import sys
 import types
-from collections.abc import Iterator, Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from lazyframe.backends.parts import without_collection
+from lazyframe.callers import user_frames
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.arrays import same_content
-from lazyframe.tracing.origins import Origin, is_importing, origin_of
-from lazyframe.tracing.places import (
-    Place,
-    is_plain,
-    is_same,
-)
-from lazyframe.tracing.reads import WHOLE, Reads, reads_of
-from lazyframe.tracing.sources import ATTRIBUTE, ENTRY, ITEM, MISSING, Source, fixed
-from lazyframe.tracing.survey import Survey
+from lazyframe.tracing.compile.inputs import same_content
+from lazyframe.tracing.compile.places import Place, is_plain, is_same
+from lazyframe.tracing.compile.reads import WHOLE, Origin, Reads, origin_of, reads_of, site_of
+from lazyframe.tracing.compile.sources import ATTRIBUTE, ENTRY, ITEM, MISSING, Source, fixed
+from lazyframe.tracing.compile.survey import Survey
 
 # What another thread reads is not recorded.
 _DELEGATORS = ("Thread.start", "ThreadPoolExecutor.submit", "Pool._map_async", "Pool.apply_async")
@@ -45,6 +46,8 @@ class Watch(Survey):
         self._ran: list[tuple[types.CodeType, dict[str, Any]]] = []
         self._assigned: set[str | None] = {None}
         self._inner_codes: set[int] = set()
+        self._runs: Counter[Hashable] = Counter()  # of each site
+        self._takes: dict[Hashable, set[int]] = defaultdict(set)  # the runs that took an array
         self._calls_next = self._has_delegated = False
 
     def start(self, roots: Mapping[Source, Any], stand_ins: Mapping[Source, Any]) -> None:
@@ -57,7 +60,6 @@ class Watch(Survey):
         for root, *steps in map(Source.path, stand_ins):
             place = self._place(root, root.root, None)
             for step in steps:
-                assert step.access
                 place = self._child(place, step.access, step.key)
 
     def again(self) -> list[Place]:
@@ -68,7 +70,7 @@ class Watch(Survey):
             watch._enter(code, namespace)
         for place in self.places.values():
             if place.is_unread and place.now() is not MISSING:
-                assert place.parent and place.source.access
+                assert place.parent
                 holder = watch._place(fixed(place.parent.value), place.parent.value, None)
                 watch._visit(holder, place.source.access, place.source.key, [WHOLE])
         watch._follow()
@@ -95,6 +97,16 @@ class Watch(Survey):
         is_kept = all(same_content(place.value, place.content) for place in self.arrays)
         return is_kept and not (is_advanced or self._has_delegated)
 
+    def note_take(self) -> Hashable:
+        """Return the user's site that is running, whose operation has taken an array."""
+        site = next(map(site_of, user_frames()), None)
+        self._takes[site].add(self._runs[site])
+        return site
+
+    def always_took(self, site: Hashable) -> bool:
+        """Whether each run of a site was counted, and took an array."""
+        return self._takes[site] == set(range(1, self._runs[site] + 1))
+
     @contextlib.contextmanager
     def running(self, start: types.FrameType) -> Iterator[None]:
         """Watch the code that a frame calls. A debugger or a coverage tool keeps working."""
@@ -113,23 +125,41 @@ class Watch(Survey):
     def _on_call(
         self, start: types.FrameType, other: Any, frame: types.FrameType, event: str, arg: Any
     ) -> Any:
-        codes, sites, on_line = self._codes, self.sites, None
-        if id(frame.f_code) not in codes and not is_importing(frame, start):
+        codes, on_line = self._codes, None
+        if id(frame.f_code) not in codes and not _is_importing(frame, start):
             self._enter(frame.f_code, frame.f_globals)
         if other is not None:
             own, on_line = sys.gettrace(), other(frame, event, arg)
             sys.settrace(own)
-        reads = codes.get(id(frame.f_code), (None, None))[1] if sites.wanted else None
-        return sites.tracer(frame, reads.sites, on_line) if reads else on_line
+        reads = codes.get(id(frame.f_code), (None, None))[1] if self._array_sites else None
+        if not reads or self._array_sites.isdisjoint(reads.sites.values()):
+            return on_line
+        frame.f_trace, frame.f_trace_opcodes = self._counter(reads.sites, on_line), True
+        return frame.f_trace
+
+    def _counter(self, sites: Mapping[int, Hashable], other: Any) -> Any:
+        """Return a frame's trace function, given its sites by their offsets and another tool's."""
+
+        def on_step(frame: types.FrameType, event: str, arg: Any) -> Any:
+            nonlocal other
+            if event != "opcode":
+                other = other and (other(frame, event, arg) or other)
+            elif frame.f_lasti in sites:
+                self._runs[sites[frame.f_lasti]] += 1
+            return frame.f_trace
+
+        return on_step
 
     def _add_unread(self) -> None:
         """Give places to what was assigned and not read."""
-        for place in self._assignments.places():
-            if place.source not in self.places:
+        for source, place in self._stored.items():
+            assert place.parent
+            is_there = place.value is not MISSING or source.own(place.parent.value) is not MISSING
+            if is_there and source not in self.places:
                 place.is_unread = not is_same(place.now(), place.value)
                 # One that looks unchanged may have been given the value that it had.
                 if place.is_unread or is_plain(place.value) or id(place.value) in self._first:
-                    self.places[place.source] = place
+                    self.places[source] = place
 
     def _enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
         is_generated = code.co_filename == "<string>"  # as the methods of a dataclass are
@@ -164,15 +194,15 @@ class Watch(Survey):
             self._is_reflective |= reads.is_reflective
             self.generators.note_names({*reads.globals, *reads.attributes})
             self._calls_next |= "next" in reads.globals
-        for holder, inherited in self._holders:
-            self._read_attributes(holder, inherited, names)
+        for holder in self._holders:
+            self._read_attributes(holder, names)
         self._follow()
         self._assigned |= reads.assigned
         attributes = () if origin is Origin.PACKAGE else reads.stored_attributes
-        self._assignments.names.update(attributes)
-        for holder, _ in self._holders if reads.assigned else ():
+        self._stored_attributes.update(attributes)
+        for holder in self._holders if reads.assigned else ():
             self._note_before(holder, reads.assigned)
-            self._assignments.note(holder, ATTRIBUTE, attributes)
+            self._note_stores(holder, ATTRIBUTE, attributes)
         self._inner_codes.update(map(id, reads.codes[1:]))
         is_lost = not (self._functions[id(code)] or id(code) in self._inner_codes or is_generated)
         cells = {*reads.cells, *reads.stored_cells}
@@ -182,11 +212,6 @@ class Watch(Survey):
                 if type(fn) is types.FunctionType:
                     self._start_at(fn)
             self._follow()
-
-    def _note_before(self, holder: Place, names: Set[str]) -> None:
-        own = {} if isinstance(holder.value, type) else getattr(holder.value, "__dict__", {})
-        for name in names & own.keys():
-            self._before.setdefault(holder.source.step(ATTRIBUTE, name), own[name])
 
     def _read_globals(self, reads: Reads, namespace: dict[str, Any], origin: Origin) -> None:
         for name, uses in reads.globals.items():
@@ -199,9 +224,18 @@ class Watch(Survey):
         if origin is Origin.USER:
             if reads.stored_globals:
                 holder = self._place(fixed(namespace), namespace, None)
-                self._assignments.note(holder.same_as or holder, ITEM, reads.stored_globals)
+                self._note_stores(holder, ITEM, reads.stored_globals)
             for module in filter(None, map(sys.modules.get, reads.imports)):
                 self._start_at(module)
+
+
+def _is_importing(frame: types.FrameType | None, start: types.FrameType) -> bool:
+    """Whether a frame is part of an import that began after `start`."""
+    while frame and frame is not start:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _package(module: object) -> str:

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +18,10 @@ from lazyframe.tensor.operands import ordinary
 from lazyframe.tensor.sharing import is_on_gpu, shared_gpu_tensor, shared_tensor
 from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing import arrays
-from lazyframe.tracing.numbers import Ledger, Number, is_math, is_number, lifted
-from lazyframe.tracing.places import access_to, items_of
-from lazyframe.tracing.sources import ARGS, ATTRIBUTE, KWARGS, Source
-
-
-class Slide(NamedTuple):
-    """A view that is traced as a tensor of its own, so that it may be anywhere in its base."""
-
-    view: Tensor
-    base: Tensor
+from lazyframe.tracing.compile import inputs
+from lazyframe.tracing.compile.numbers import Ledger, Number, is_math, is_number, lifted
+from lazyframe.tracing.compile.places import access_to, items_of
+from lazyframe.tracing.compile.sources import ARGS, ATTRIBUTE, KWARGS, MISSING, Source
 
 
 def is_partial(tensor: Tensor) -> bool:
@@ -47,14 +40,15 @@ class StandIns:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.call: dict[Source, Any] = {ARGS: args, KWARGS: kwargs}
         self.leaves: dict[Source, Any] = {}
-        self.slides: list[Slide] = []
+        # Each view that may be anywhere in its base, with the tensor that it is traced as.
+        self.slides: list[tuple[Tensor, Tensor]] = []
         self.arrays: list[Array] = []
         self.spans: list[Tensor] = []
-        self.placements: list[arrays.Placement] = []
+        self.placements: list[inputs.Placement] = []
         self._arguments = dict([*_walk(ARGS, args), *_walk(KWARGS, kwargs)])
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._tensors: dict[int, Tensor] = {}  # by what they stand for
-        self._changed: list[tuple[Any, Source, Any, bool]] = []
+        self._changed: list[tuple[Any, Source, Any, Any]] = []
         self._copies: list[Any] = []
 
     def original(self, value: Any) -> Any:
@@ -70,7 +64,7 @@ class StandIns:
         self.arrays = list({id(array): array for array in found.values()}.values())
         for array in self.arrays:
             as_dtype(ordinary(array).dtype)
-        spans, self.placements = arrays.arranged(self.arrays)
+        spans, self.placements = inputs.arranged(self.arrays)
         self.spans = [wrap(constant(span, as_dtype(span.dtype))) for span in spans]
         for array, (span, layout) in zip(self.arrays, self.placements, strict=True):
             self._tensors[id(array)] = view_of(self.spans[span], layout)
@@ -81,7 +75,7 @@ class StandIns:
         """Replace the NumPy arguments with tensors on their memory, for a call without a trace."""
         for source, x in self._arguments.items():
             if isinstance(x, np.ndarray):
-                self._put(source, shared_tensor(x) if arrays.is_spannable(x) else x)
+                self._put(source, shared_tensor(x) if inputs.is_spannable(x) else x)
 
     def share_gpu_arrays(self) -> bool:
         """Do the same for other libraries' arrays on GPUs, and return whether there are any."""
@@ -116,14 +110,9 @@ class StandIns:
 
     def restore(self) -> None:
         """Put back the captured values."""
-        for holder, source, value, was_inherited in reversed(self._changed):
-            assert source.access
-            if source.access.get(holder, source.key) is not value:
-                continue
-            if was_inherited:
-                delattr(holder, str(source.key))
-            else:
-                source.access.set(holder, source.key, self.original(value))
+        for holder, source, stand_in, before in reversed(self._changed):
+            if source.access.get(holder, source.key) is stand_in:
+                source.assign(holder, before)
 
     def copy_back(self) -> None:
         """Give the caller's containers what the function has left in their copies."""
@@ -147,7 +136,7 @@ class StandIns:
 
     def _slide(self, source: Source, view: Tensor) -> None:
         if id(view) not in self._tensors:
-            self.slides.append(Slide(view, base := wrap(read(view))))
+            self.slides.append((view, base := wrap(read(view))))
             self._tensors[id(view)] = view_of(base, contiguous(view.shape))
         for each in {source, *(s for s, x in self._arguments.items() if x is view)}:
             self._put(each, self._tensors[id(view)])
@@ -161,7 +150,6 @@ class StandIns:
         if source.parent is None:
             self.call[source] = new
             return
-        assert source.access
         holder = source.parent.get(self.call)
         if isinstance(holder, tuple):
             items: Any = list(holder)
@@ -169,18 +157,19 @@ class StandIns:
             self._replace(source.parent, tuple.__new__(type(holder), items))
             return
         if source not in self._arguments:
-            self._changed.append((holder, source, new, _is_inherited(holder, source)))
+            before = MISSING if _is_inherited(holder, source) else self.original(new)
+            self._changed.append((holder, source, new, before))
         elif id(holder) not in self._originals:
             self._replace(source.parent, holder := copy.copy(holder))
             self._copies.append(holder)
-        source.access.set(holder, source.key, new)
+        source.assign(holder, new)
 
 
 def _is_inherited(holder: Any, source: Source) -> bool:
     """Whether a source is an attribute that its holder has from a class."""
     if source.access is not ATTRIBUTE:
         return False
-    is_slot = hasattr(getattr(type(holder), str(source.key), None), "__set__")
+    is_slot = hasattr(getattr(type(holder), source.key, None), "__set__")
     return not is_slot and source.key not in vars(holder)
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 MISS = object()  # what a script returns if its guards do not hold
+
+
+class Code(str):
+    """An expression of a script. Any other value that a script is given becomes a constant."""
 
 
 class Script:
@@ -19,35 +23,41 @@ class Script:
     def __init__(self) -> None:
         self.known: dict[str, Any] = {}
         self._namespace: dict[str, Any] = {"MISS": MISS}
-        self._names: dict[int, str] = {}
+        self._names: dict[int, Code] = {}
         self._guards: list[str] = []
         self._body: list[str] = []
 
-    def constant(self, value: Any) -> str:
-        """Return a name for an object."""
+    def name(self, value: Any) -> Code:
+        """Return an expression as it is, and a name for any other value."""
+        if type(value) is Code:
+            return value
         if id(value) not in self._names:
-            self._names[id(value)] = name = f"c{len(self._names)}"
+            self._names[id(value)] = name = Code(f"c{len(self._names)}")
             self._namespace[name] = value
         return self._names[id(value)]
 
-    def call(self, function: Callable[..., Any], *operands: str) -> str:
-        """Return the expression that calls a function."""
-        return f"{self.constant(function)}({', '.join(operands)})"
+    def code(self, template: str, *values: Any) -> Code:
+        """Return a text with the names of some values in its fields."""
+        return Code(template.format(*map(self.name, values)))
 
-    def lookup(self, expression: str, value: Any) -> str:
+    def call(self, function: Callable[..., Any], *operands: Any) -> Code:
+        """Return the expression that calls a function."""
+        return Code(f"{self.name(function)}({', '.join(map(self.name, operands))})")
+
+    def lookup(self, expression: str, value: Any) -> Code:
         """Evaluate among the guards what is `value` now. An exception there is a miss."""
-        name = f"v{len(self.known)}"
+        name = Code(f"v{len(self.known)}")
         self.known[name] = value
         self._guards.append(f"{name} = {expression}")
         return name
 
-    def miss_if(self, condition: str) -> None:
+    def miss_if(self, template: str, *values: Any) -> None:
         """Add a guard."""
-        self._guards.append(f"if {condition}: return MISS")
+        self._guards.append(f"if {self.code(template, *values)}: return MISS")
 
-    def let(self, expression: str) -> str:
+    def let(self, expression: str) -> Code:
         """Evaluate an expression in the body, and return its name."""
-        name = f"w{len(self._body)}"
+        name = Code(f"w{len(self._body)}")
         self._body.append(f"{name} = {expression}")
         return name
 
@@ -63,7 +73,7 @@ class Script:
             "        try:",
             *(f"            {line}" for line in self._guards),
             "        except Exception: return MISS",
-            f"    else: {listed(*self.known)} = known",
+            f"    else: {listed(self.known)} = known",
             *(f"    {line}" for line in self._body),
         ]
         exec(compile("\n".join(lines), __file__, "exec"), self._namespace)
@@ -71,6 +81,6 @@ class Script:
         return run
 
 
-def listed(*items: str) -> str:
+def listed(items: Iterable[str]) -> Code:
     """Return the expression, or the target, that is a list of some others."""
-    return f"[{', '.join(items)}]"
+    return Code(f"[{', '.join(items)}]")

@@ -1,4 +1,4 @@
-"""What a code object may read: its globals, cells and attributes, and how it uses each.
+"""What a code object may read, how it uses each value, and whose code it is.
 
 This looks at bytecode, and errs towards reading more. What it does not understand is `WHOLE`.
 """
@@ -9,10 +9,59 @@ import dis
 import enum
 import functools
 import itertools
+import os
+import sys
+import sysconfig
+import types
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from lazyframe.callers import LIBRARY_FOLDERS
+
+
+class Origin(enum.Enum):
+    """Whose code a file holds, which decides what of it is watched."""
+
+    USER = enum.auto()  # everything
+    PACKAGE = enum.auto()  # attributes and cells, but of its globals only settings and arrays
+    CLIENT = enum.auto()  # `nn` and `optim`: attributes and cells
+    TRUSTED = enum.auto()  # nothing
+
+
+_CLIENTS = (os.path.join(LIBRARY_FOLDERS[0], "nn", ""), LIBRARY_FOLDERS[1])
+_TRUSTED = (*LIBRARY_FOLDERS, "<frozen ")
+_DEPENDENCIES = [
+    f"-packages{os.sep}{name}{os.sep}"
+    for name in ("llvmlite", "ml_dtypes", "numpy", "optree", "platformdirs")
+]
+
+
+@functools.lru_cache(maxsize=4096)
+def origin_of(file: str) -> Origin:
+    if file.startswith(_CLIENTS):
+        return Origin.CLIENT
+    if file.startswith(_TRUSTED) or any(folder in file for folder in _DEPENDENCIES):
+        return Origin.TRUSTED
+    if "site-packages" in file or "dist-packages" in file:
+        return Origin.PACKAGE
+    return Origin.TRUSTED if file.startswith(sysconfig.get_path("stdlib")) else Origin.USER
+
+
+def home_of(value: Any) -> Origin:
+    """Return whose a module, a class or a function is."""
+    if isinstance(value, types.FunctionType):
+        return origin_of(value.__code__.co_filename)
+    module = value if isinstance(value, types.ModuleType) else sys.modules.get(value.__module__)
+    if file := getattr(module, "__dict__", {}).get("__file__"):
+        return origin_of(file)
+    is_built_in = module is not None and module.__name__ in sys.builtin_module_names
+    return Origin.TRUSTED if is_built_in else Origin.USER
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module, a class or a function is part of Python, NumPy or this library."""
+    return home_of(value) in (Origin.TRUSTED, Origin.CLIENT)
 
 
 class Need(enum.Enum):
@@ -60,7 +109,7 @@ class Reads:
         self.stored_attributes: set[str] = set()  # those of `assigned` that do more than count
         self.stored_cells: set[str] = set()
         self.stored_globals: set[str] = set()
-        self.codes: list[CodeType] = []
+        self.codes: list[types.CodeType] = []
         self.sites: dict[int, Hashable] = {}  # of the first code alone, by their offsets
         self.probes: set[str] = set()  # attributes whose absence counts
         self.asks_type = False  # whether it may test `type(x) is float`
@@ -68,21 +117,22 @@ class Reads:
 
 
 @functools.lru_cache(maxsize=4096)
-def reads_of(code: CodeType, file: str) -> Reads:
+def reads_of(code: types.CodeType, file: str) -> Reads:
     """Return what a code object reads. Equal ones may be in different files."""
     reads, waiting = Reads(), [code]
     while waiting:
         reads.codes.append(code := waiting.pop())
-        waiting += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        waiting += (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
         steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
         for at in range(len(steps)):
             _note(reads, steps, at, file)
     return reads
 
 
-def site_at(code: CodeType, offset: int) -> Hashable:
+def site_of(frame: types.FrameType) -> Hashable:
     """Return the site of the instruction that a frame is running."""
-    return code.co_filename, next(itertools.islice(code.co_positions(), offset // 2, None))
+    positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+    return frame.f_code.co_filename, next(positions)
 
 
 def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> None:

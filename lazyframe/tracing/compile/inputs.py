@@ -1,19 +1,25 @@
-"""NumPy arrays as inputs of an executable, which takes C-ordered and aligned ones alone."""
+"""NumPy arrays and tensors as inputs of an executable, which takes C-ordered, aligned memory."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from lazyframe import runtime
 from lazyframe.backends import memory
+from lazyframe.devices import CPU
 from lazyframe.dtypes import Array, as_dtype
+from lazyframe.graph import Node
 from lazyframe.primitives.views import strided
 from lazyframe.shapes import Layout, contiguous
 from lazyframe.tensor.linked import Shared
 from lazyframe.tensor.sharing import flat_memory
+from lazyframe.tensor.storage import exclusive_array, read
 from lazyframe.tensor.tensor import Tensor
 
 
@@ -125,3 +131,57 @@ def _span(members: Sequence[Array]) -> tuple[Array, list[Layout]]:
         Layout(x.shape, tuple(s // width for s in x.strides), (x.ctypes.data - low) // width)
         for x in members
     ]
+
+
+class Tensors:
+    """Tensors that are no views: those whose types alone count, the read ones, the written ones.
+
+    `take(*tensors)` returns what `prepare` does, or None if that has work to do or the types
+    differ. `put(taken, results)` gives the written ones the results from `first_result` on. Python
+    would spend longer on a tensor than a kernel on a small one, so both are native, in `slots.ll`.
+    """
+
+    def __init__(
+        self, bases: Sequence[Tensor], first_read: int, first_written: int, first_result: int
+    ) -> None:
+        from lazyframe.backends.cpu import driver  # which `import lazyframe` can do without
+
+        self._types = [(x.shape, x.dtype, x.device) for x in bases]
+        self._first_read, self._first_written = first_read, first_written
+        words = [len(bases), first_read, first_written, first_result]
+        words += id(Tensor), id(Node), _offset(Tensor, "_node")
+        words += (_offset(Node, slot) for slot in ("shape", "dtype", "value", "device"))
+        words += id(CPU), *(id(part) for each in self._types for part in each)
+        self.take, self.put = (driver.builtin(x, words, self._types) for x in ("take", "put"))
+
+    def suits(self, tensors: Sequence[Any]) -> bool:
+        """Whether some values are tensors of the right types, and no views."""
+        return all(
+            isinstance(x, Tensor) and x._view is None and (x.shape, x.dtype, x.device) == wanted
+            for x, wanted in zip(tensors, self._types, strict=True)
+        )
+
+    def prepare(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+        """Return the arrays and then the written nodes, which nothing else can read any more."""
+        nodes = list(map(read, tensors[self._first_read : self._first_written]))
+        written = tensors[self._first_written :]
+        runtime.compute([*nodes, *map(read, written)])
+        for base in written:
+            exclusive_array(base)
+        own = list(map(read, written))
+        return *(node.value for node in nodes + own), *own
+
+    def assign(self, tensors: Sequence[Tensor], taken: Sequence[Any]) -> None:
+        """Finish after `prepare`. Memory that another library shares gave only a snapshot."""
+        written = tensors[self._first_written :]
+        for base, node in zip(written, taken[len(taken) - len(written) :], strict=True):
+            base._node = node
+
+
+@functools.cache
+def _offset(cls: type, slot: str) -> int:
+    """Return where in an instance a slot is."""
+    instance: object = object.__new__(cls)
+    setattr(instance, slot, mark := object())
+    words = (ctypes.c_size_t * (cls.__basicsize__ // 8)).from_address(id(instance))
+    return 8 * list(words).index(id(mark))
