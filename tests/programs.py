@@ -207,8 +207,7 @@ class Program:
 
     def product(self, x, shape):
         depth, columns = shape[-1], self.size()
-        if math.prod(shape) * columns > 100 * self.most_elements:
-            raise ValueError("too slow")
+        self.require_product(x, math.prod(shape) * columns)
         form = self.random.randrange(5)
         if form == 0:
             return f"@@ = ({x} @ {self.argument((depth,))})" + self.tamed(x)
@@ -229,12 +228,18 @@ class Program:
         # Summing over the taps is a convolution, and over the positions its weights' gradient.
         summed = self.random.sample(list(sizes), self.random.randrange(1, len(sizes)))
         kept, count = [label for label in sizes if label not in summed], self.size()
-        if math.prod(sizes.values()) * count > 100 * self.most_elements:
-            raise ValueError("too slow")
+        self.require_product(x, math.prod(sizes.values()) * count)
         kept.insert(self.random.randrange(len(kept) + 1), "z")
         weights = self.argument((count, *map(sizes.get, summed)), low=-1, high=2)
         labels = f"{''.join(sizes)},z{''.join(summed)}->{''.join(kept)}"
         return f"@@ = xp.einsum({labels!r}, {windows}, {weights})" + self.tamed(x)
+
+    def require_product(self, x, terms):
+        """Refuse a product with a new argument if it is slow, or if its partial sums may round."""
+        dtype = np.result_type(self.values[x], self.dtype)
+        has_huge_terms = dtype.kind in "fc" and np.dtype(self.dtype).kind == "u"  # -1 has wrapped
+        if terms > 100 * self.most_elements or dtype == np.float16 or has_huge_terms:
+            raise ValueError("too slow, or not sure")
 
     def tamed(self, x, grows=True):
         value = self.values[x]
