@@ -1,13 +1,11 @@
 """Adam and AdamW. As for SGD, the compiler turns the formula into one kernel over the list."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import lazyframe as lf
 from optim.base import Optimizer, setting
-from optim.updates import check_not_negative, descents, group_places, wide
+from optim.updates import Tensors, check_not_negative, descents, groups, wide
 
 _MOMENTS = ("exp_avgs", "exp_avg_sqs", "max_exp_avg_sqs")
 
@@ -91,42 +89,28 @@ class FusedAdamW(FusedAdam):
 
 @lf.compile
 def _step(
-    params: list[lf.Tensor],
-    moments: list[list[lf.Tensor]],
+    params: Tensors,
+    moments: list[Tensors],
     steps: lf.Tensor,
-    grads: list[list[lf.Tensor]],
+    grads: list[Tensors],
     grad_scale: Any,
     settings: list[_Settings],
     is_decoupled: bool,
 ) -> None:
-    count, places = steps + 1, group_places(params, grads, settings)
-    for at, own_grads, own in zip(places, grads, settings, strict=True):
-        own_moments = [each[at] for each in moments]
-        _update(params[at], own_moments, count, own_grads, grad_scale, own, is_decoupled)
+    count = steps + 1
+    for at, own, (lr, betas, eps, weight_decay, maximize) in groups(params, grads, settings):
+        (beta1, beta2), decays = betas, bool(weight_decay != 0)
+        corrected = lr / (1 - beta1**count), 1 / lf.sqrt(1 - beta2**count)
+        shrinking = 1 - lr * weight_decay if is_decoupled else weight_decay
+        numbers = *corrected, 1 - beta1, beta2, 1 - beta2, eps, shrinking
+        for number, p, g, converted in descents(params[at], own, grad_scale, maximize, numbers):
+            rate, unbias, admit, keep_square, admit_square, floor, decay = converted
+            if decays:
+                p, g = (p * decay, g) if is_decoupled else (p, g + decay * p)
+            mean, square, *peaks = (each[at.start + number] for each in moments)
+            mean[...] = mean + admit * (g - mean)
+            square[...] = keep_square * square + admit_square * g * g
+            for peak in peaks:
+                peak[...] = square = lf.maximum(peak, square)
+            params[at.start + number][...] = p - rate * mean / (lf.sqrt(square) * unbias + floor)
     steps[...] = count
-
-
-def _update(
-    params: list[lf.Tensor],
-    moments: list[list[lf.Tensor]],
-    count: lf.Tensor,
-    grads: list[lf.Tensor],
-    grad_scale: Any,
-    settings: _Settings,
-    is_decoupled: bool,
-) -> None:
-    lr, (beta1, beta2), eps, weight_decay, maximize = settings
-    decays = bool(weight_decay != 0)
-    corrected = lr / (1 - beta1**count), 1 / lf.sqrt(1 - beta2**count)
-    shrinking = 1 - lr * weight_decay if is_decoupled else weight_decay
-    numbers = *corrected, 1 - beta1, beta2, 1 - beta2, eps, shrinking
-    for number, p, g, converted in descents(params, grads, grad_scale, maximize, numbers):
-        rate, unbias, admit, keep_square, admit_square, floor, decay = converted
-        if decays:
-            p, g = (p * decay, g) if is_decoupled else (p, g + decay * p)
-        mean, square, *peaks = (each[number] for each in moments)
-        mean[...] = mean + admit * (g - mean)
-        square[...] = keep_square * square + admit_square * g * g
-        for peak in peaks:
-            peak[...] = square = lf.maximum(peak, square)
-        params[number][...] = p - rate * mean / (lf.sqrt(square) * unbias + floor)

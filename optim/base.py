@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import lazyframe as lf
-from optim.updates import check_match, check_params, leaves, require_keys
+from optim.updates import Tensors, check_match, check_params, leaves, require_keys
 
 trained: weakref.WeakValueDictionary[int, lf.Tensor] = weakref.WeakValueDictionary()  # by id
 
@@ -41,7 +41,7 @@ class Optimizer:
         if is_grouped and not all(map(_is_group, params)):
             raise TypeError('each group must be a dict with the key "params"')
         self._kind, self._values_of = type(defaults), operator.itemgetter(*defaults._fields)
-        self.params: list[lf.Tensor] = []
+        self.params: Tensors = []
         self.param_groups: list[dict[str, Any]] = []
         self._counts: tuple[int, ...] = ()
         for group in params if is_grouped else [{"params": params}]:
@@ -61,7 +61,7 @@ class Optimizer:
         """Update the parameters in place, from a tree of their gradients, or one for each group."""
         raise NotImplementedError
 
-    def gradients(self, grads: Any) -> list[list[lf.Tensor]]:
+    def gradients(self, grads: Any) -> list[Tensors]:
         """Return a list of tensors for each group, from what `step` takes."""
         if lf.nn.any_replaced(self.params):
             raise ValueError(
@@ -112,7 +112,7 @@ class Optimizer:
 
     def _saved_buffers(
         self, state_dict: Mapping[str, Any], name: str, *, are_wide: bool = False
-    ) -> list[lf.Tensor]:
+    ) -> Tensors:
         buffers = [lf.array(saved).to_device(self.device) for saved in state_dict[name]]
         check_match(self.params, buffers, name, are_wide=are_wide)
         return buffers

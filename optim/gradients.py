@@ -1,17 +1,15 @@
 """Keeping gradients in range: clipping them, and scaling the loss for half precision."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import lazyframe as lf
 from optim.base import Optimizer, trained
-from optim.updates import check_not_negative, leaves, require_keys, wide
+from optim.updates import Tensors, check_not_negative, leaves, require_keys, wide
 
 
-def _gradients(grads: Any) -> list[lf.Tensor]:
+def _gradients(grads: Any) -> Tensors:
     """Return the leaves of a tree, unless they are the parameters that PyTorch would take."""
     found = leaves(grads, "grads")
     if found and id(found[0]) in trained:
@@ -30,7 +28,7 @@ def clip_grad_norm_(
 
 
 @lf.compile
-def _clip_norm(grads: list[lf.Tensor], max_norm: Any, order: str, must_be_finite: bool) -> Any:
+def _clip_norm(grads: Tensors, max_norm: Any, order: str, must_be_finite: bool) -> Any:
     check_not_negative(max_norm=max_norm)
     norms = [lf.linalg.vector_norm(g.astype(wide(g)), ord=float(order)) for g in grads if g.size]
     norm = lf.linalg.vector_norm(lf.stack(norms), ord=float(order)) if norms else lf.zeros(())
@@ -79,7 +77,7 @@ class GradScaler:
         return is_finite
 
     @lf.compile
-    def _step(self, optimizer: Optimizer, grads: list[list[lf.Tensor]]) -> lf.Tensor:
+    def _step(self, optimizer: Optimizer, grads: list[Tensors]) -> lf.Tensor:
         scale = self.grad_scale
         is_finite = lf.all(lf.stack([lf.all(lf.isfinite(grad)) for own in grads for grad in own]))
         lf.cond(is_finite, lambda: optimizer.step(grads, scale), lambda: None)

@@ -1,7 +1,5 @@
 """Schedules of the learning rate. Their state is in tensors, so nothing is traced again."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,18 +1,17 @@
 """Stochastic gradient descent. The compiler turns the formula into one kernel over the list."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import lazyframe as lf
 from optim.base import Optimizer, setting
 from optim.updates import (
+    Tensors,
     check_match,
     check_not_negative,
     check_params,
     descents,
-    group_places,
+    groups,
     tensors,
 )
 
@@ -97,9 +96,9 @@ class FusedSGD(Optimizer):
 
 @lf.compile
 def _update(
-    params: list[lf.Tensor],
-    grads: list[lf.Tensor],
-    buffers: list[lf.Tensor] | None,
+    params: Tensors,
+    grads: Tensors,
+    buffers: Tensors | None,
     grad_scale: Any,
     settings: _Settings,
     is_first_step: bool | lf.Tensor,
@@ -126,17 +125,16 @@ def _update(
 
 @lf.compile
 def _step(
-    params: list[lf.Tensor],
-    grads: list[list[lf.Tensor]],
-    buffers: list[lf.Tensor] | None,
+    params: Tensors,
+    grads: list[Tensors],
+    buffers: Tensors | None,
     grad_scale: Any,
     settings: list[_Settings],
     is_first_step: lf.Tensor,
 ) -> None:
     if params and not buffers and any(own.momentum != 0 for own in settings):
         raise ValueError("this optimizer was made without momentum, and has no buffers for it")
-    places = group_places(params, grads, settings)
-    for at, own_grads, own in zip(places, grads, settings, strict=True):
+    for at, own_grads, own in groups(params, grads, settings):
         own_buffers = buffers[at] if buffers and own.momentum != 0 else None
         _update(params[at], own_grads, own_buffers, grad_scale, own, is_first_step)
     is_first_step[...] = False

@@ -1,13 +1,13 @@
 """What the updates share: lists of tensors, the checks of those, and the loop over them."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import lazyframe as lf
+
+Tensors: TypeAlias = list[lf.Tensor]
 
 
 def require_keys(state_dict: Mapping[str, Any], keys: Iterable[str], owner: object) -> None:
@@ -15,7 +15,7 @@ def require_keys(state_dict: Mapping[str, Any], keys: Iterable[str], owner: obje
         raise ValueError(f"this is no state of a {type(owner).__name__}: it lacks {missing}")
 
 
-def tensors(entries: Iterable[Any], name: str) -> list[lf.Tensor]:
+def tensors(entries: Iterable[Any], name: str) -> Tensors:
     if isinstance(entries, lf.Tensor):
         raise TypeError(f"{name} must be a list of tensors, not one tensor")
     listed = list(entries)
@@ -24,7 +24,7 @@ def tensors(entries: Iterable[Any], name: str) -> list[lf.Tensor]:
     return listed
 
 
-def leaves(tree: Any, name: str) -> list[lf.Tensor]:
+def leaves(tree: Any, name: str) -> Tensors:
     if type(tree) is list and set(map(type, tree)) == {lf.Tensor}:
         return tree
     return tensors(lf.tree.leaves(list(tree) if isinstance(tree, Iterator) else tree), name)
@@ -40,7 +40,7 @@ def check_not_negative(**settings: Any) -> None:
         lf.check(value >= 0, ValueError(f"{name} must not be negative or NaN"))
 
 
-def check_params(params: Sequence[lf.Tensor]) -> None:
+def check_params(params: Tensors) -> None:
     if len(set(map(id, params))) < len(params):
         raise ValueError("a parameter is listed twice")
     for number, param in enumerate(params):
@@ -48,9 +48,7 @@ def check_params(params: Sequence[lf.Tensor]) -> None:
             raise ValueError(f"params[{number}] is {param.dtype}, and must be floating point")
 
 
-def check_match(
-    params: Sequence[lf.Tensor], others: Sequence[lf.Tensor], name: str, *, are_wide: bool = False
-) -> None:
+def check_match(params: Tensors, others: Tensors, name: str, *, are_wide: bool = False) -> None:
     if len(others) != len(params):
         raise ValueError(
             f"there are {len(params)} params, but {len(others)} {name}: give one for each, "
@@ -65,24 +63,20 @@ def check_match(
             )
 
 
-def group_places(
-    params: Sequence[lf.Tensor], grads: Sequence[list[lf.Tensor]], settings: Sequence[Any]
-) -> list[slice]:
-    """Check all groups before any is changed, and return where each lies among the parameters."""
+def groups(
+    params: Tensors, grads: list[Tensors], settings: list[Any]
+) -> Iterator[tuple[slice, Tensors, Any]]:
+    """Check all groups before any is changed. Give each one's place, gradients and settings."""
     for own in settings:
         own.check()
     check_match(params, [grad for own in grads for grad in own], "grads")
     ends = itertools.accumulate(map(len, grads), initial=0)
-    return [slice(*pair) for pair in itertools.pairwise(ends)]
+    return zip(itertools.starmap(slice, itertools.pairwise(ends)), grads, settings, strict=True)
 
 
 def descents(
-    params: Sequence[lf.Tensor],
-    grads: Sequence[lf.Tensor],
-    grad_scale: Any,
-    maximize: bool,
-    numbers: Sequence[Any],
-) -> Iterator[tuple[int, lf.Tensor, lf.Tensor, list[lf.Tensor]]]:
+    params: Tensors, grads: Tensors, grad_scale: Any, maximize: bool, numbers: Sequence[Any]
+) -> Iterator[tuple[int, lf.Tensor, lf.Tensor, Tensors]]:
     """Yield each parameter's place, its value, its gradient and `numbers`, in the wide dtype.
 
     The gradient is divided by `grad_scale`, written back, and then negated for `maximize`.
@@ -93,7 +87,7 @@ def descents(
         lf.check(grad_scale != 0, ValueError("grad_scale must not be zero"))
 
     @functools.cache
-    def converted(dtype: Any, device: str) -> list[lf.Tensor]:
+    def converted(dtype: Any, device: str) -> Tensors:
         values = 1 if grad_scale is None else grad_scale, *numbers
         return [lf.asarray(value, dtype, device=device).reshape(()) for value in values]
 

@@ -1,12 +1,10 @@
 """Activations. At a kink each has PyTorch's slope, and a NaN passes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import lazyframe as lf
-from lazyframe.nn.common import delivered, filled, floating, require_choice, widened
+from lazyframe.nn.common import Family, delivered, filled, floating, require_choice, widened
 from lazyframe.nn.module import Module
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -140,23 +138,33 @@ def _class_axis(x: lf.Tensor, dim: int | None) -> int:
     return int(x.ndim not in (0, 1, 3)) if dim is None else dim  # PyTorch's default
 
 
-class _InPlace(Module):
+class _Plain(Family):
+    def forward(self, input: Any) -> lf.Tensor:
+        return self._function(input)
+
+
+class _InPlace(Family):
     def __init__(self, inplace: bool = False) -> None:
         self.inplace = inplace
 
+    def forward(self, input: Any) -> lf.Tensor:
+        return self._function(input, self.inplace)
 
-class ReLU(_InPlace):
+
+class _OverClasses(Family):
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = dim
+
+    def forward(self, input: Any) -> lf.Tensor:
+        return self._function(input, self.dim)
+
+
+class ReLU(_InPlace, function=relu):
     """`max(x, 0)`, with a slope of 0 at 0."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return relu(input, self.inplace)
 
-
-class ReLU6(_InPlace):
+class ReLU6(_InPlace, function=relu6):
     """`x`, kept between 0 and 6."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return relu6(input, self.inplace)
 
 
 class Hardtanh(Module):
@@ -202,11 +210,8 @@ class ELU(Module):
         return elu(input, self.alpha, self.inplace)
 
 
-class SELU(_InPlace):
+class SELU(_InPlace, function=selu):
     """The scaled `ELU` that keeps a mean of 0 and a variance of 1."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return selu(input, self.inplace)
 
 
 class GELU(Module):
@@ -219,25 +224,16 @@ class GELU(Module):
         return gelu(input, self.approximate)
 
 
-class Sigmoid(Module):
+class Sigmoid(_Plain, function=sigmoid):
     """`1 / (1 + exp(-x))`."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return sigmoid(input)
 
-
-class Tanh(Module):
+class Tanh(_Plain, function=tanh):
     """The hyperbolic tangent."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return tanh(input)
 
-
-class SiLU(_InPlace):
+class SiLU(_InPlace, function=silu):
     """`x * sigmoid(x)`."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return silu(input, self.inplace)
 
 
 class Softplus(Module):
@@ -250,39 +246,24 @@ class Softplus(Module):
         return softplus(input, self.beta, self.threshold)
 
 
-class LogSigmoid(Module):
+class LogSigmoid(_Plain, function=logsigmoid):
     """`log(sigmoid(x))`."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return logsigmoid(input)
 
-
-class Mish(_InPlace):
+class Mish(_InPlace, function=mish):
     """`x * tanh(softplus(x))`."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return mish(input, self.inplace)
 
-
-class Hardsigmoid(_InPlace):
+class Hardsigmoid(_InPlace, function=hardsigmoid):
     """`relu6(x + 3) / 6`."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return hardsigmoid(input, self.inplace)
 
-
-class Hardswish(_InPlace):
+class Hardswish(_InPlace, function=hardswish):
     """`x * relu6(x + 3) / 6`."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return hardswish(input, self.inplace)
 
-
-class Softsign(Module):
+class Softsign(_Plain, function=softsign):
     """`x / (1 + |x|)`."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return softsign(input)
 
 
 class GLU(Module):
@@ -295,21 +276,9 @@ class GLU(Module):
         return glu(input, self.dim)
 
 
-class Softmax(Module):
+class Softmax(_OverClasses, function=softmax):
     """`exp(x)`, normalised to sum to 1 along an axis."""
 
-    def __init__(self, dim: int | None = None) -> None:
-        self.dim = dim
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return softmax(input, self.dim)
-
-
-class LogSoftmax(Module):
+class LogSoftmax(_OverClasses, function=log_softmax):
     """The logarithm of `Softmax`."""
-
-    def __init__(self, dim: int | None = None) -> None:
-        self.dim = dim
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return log_softmax(input, self.dim)

@@ -1,7 +1,5 @@
 """Attention."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -30,13 +28,13 @@ def _weights(
     query: lf.Tensor, key: lf.Tensor, masks: Sequence[lf.Tensor], scale: float | None = None
 ) -> lf.Tensor:
     """Return each query's shares of the keys. A mask is added, or is true where one may look."""
-    factor = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale
     scores = (widened(query) @ widened(key).mT) * factor
     for mask in masks:
         is_boolean = mask.dtype == lf.bool
         scores = lf.where(mask, scores, -math.inf) if is_boolean else scores + mask
     # Not `softmax`, since a query that may look at nothing is to give zeros.
-    peak = lf.stop_gradient(lf.max(scores, -1, keepdims=True))
+    peak = lf.stop_gradient(scores.max(-1, keepdims=True, initial=None if scores.size else 0))
     sees_nothing = peak == -math.inf
     shares = lf.exp(scores - lf.where(sees_nothing, 0, peak))
     total = lf.where(sees_nothing, 1, lf.sum(shares, -1, keepdims=True))

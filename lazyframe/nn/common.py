@@ -1,15 +1,28 @@
 """What the layers share: their first weights, their precision and their checks."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import lazyframe as lf
+from lazyframe.nn.module import Module
 
 Shape: TypeAlias = tuple[int, ...]
 Sizes: TypeAlias = int | Sequence[int]  # one for all spatial axes, or one for each
+
+
+class Family(Module):
+    """A base of layers that differ only in their count of spatial axes, or in their function."""
+
+    _rank: ClassVar[int]
+    _function: ClassVar[Callable[..., lf.Tensor]]
+
+    def __init_subclass__(cls, rank: int = 0, function: Any = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if rank:
+            cls._rank = rank
+        if function:
+            cls._function = staticmethod(function)
 
 
 def uniform(shape: Shape, fan_in: float, device: object, dtype: Any) -> lf.Tensor:

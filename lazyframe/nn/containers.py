@@ -1,7 +1,5 @@
 """Modules that hold others, under the keys that PyTorch gives them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 

@@ -1,13 +1,12 @@
 """Convolution, as one product over windows, and its transpose."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import lazyframe as lf
 from lazyframe.nn.common import (
+    Family,
     Shape,
     Sizes,
     each_axis,
@@ -16,7 +15,6 @@ from lazyframe.nn.common import (
     require_shape,
     uniform,
 )
-from lazyframe.nn.module import Module
 from lazyframe.nn.windows import PADDING_MODES, padded, reach, windows
 
 
@@ -85,7 +83,7 @@ def _spread(space: Shape, kernel: Shape, stride: Shape, dilation: Shape) -> Shap
     return tuple((size - 1) * step + covered for size, step, covered in axes)
 
 
-def _conv_transpose(
+def _transposed(
     rank: int,
     input: Any,
     weight: Any,
@@ -160,9 +158,7 @@ def conv_transpose1d(
     dilation: Sizes = 1,
 ) -> lf.Tensor:
     """Apply the transpose of `conv1d`, with filters (in, out / groups, width)."""
-    return _conv_transpose(
-        1, input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
+    return _transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
 def conv_transpose2d(
@@ -176,34 +172,20 @@ def conv_transpose2d(
     dilation: Sizes = 1,
 ) -> lf.Tensor:
     """Apply the transpose of `conv2d`, with filters (in, out / groups, *window)."""
-    return _conv_transpose(
-        2, input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
+    return _transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
-class _Filters(Module):
-    _rank: ClassVar[int]
-
-    def _make(
-        self,
-        channels: tuple[int, int],
-        groups: int,
-        kernel_size: Sizes,
-        stride: Sizes,
-        dilation: Sizes,
-        bias: bool,
-        device: object,
-        dtype: Any,
-        *,
-        is_transposed: bool = False,
-    ) -> None:
-        if groups < 1 or any(count % groups for count in channels):
-            raise ValueError(f"groups={groups} must divide both counts of channels, {channels}")
-        self.in_channels, self.out_channels = channels
+class _Filters(Family):
+    def _set_window(self, kernel_size: Sizes, stride: Sizes, dilation: Sizes) -> None:
         self.kernel_size = each_axis(kernel_size, self._rank, "kernel_size")
         self.stride = each_axis(stride, self._rank, "stride")
-        self.dilation, self.groups = each_axis(dilation, self._rank, "dilation"), groups
-        first, second = channels if is_transposed else channels[::-1]
+        self.dilation = each_axis(dilation, self._rank, "dilation")
+
+    def _make(self, channels: Shape, groups: int, bias: bool, device: object, dtype: Any) -> None:
+        if groups < 1 or any(count % groups for count in channels):
+            raise ValueError(f"groups={groups} must divide both counts of channels, {channels}")
+        (self.in_channels, self.out_channels), self.groups = channels, groups
+        first, second = channels if isinstance(self, _ConvTranspose) else channels[::-1]
         shape = (first, second // groups, *self.kernel_size)
         fan_in = math.prod(shape[1:])
         self.weight = uniform(shape, fan_in, device, dtype)
@@ -225,8 +207,8 @@ class _Conv(_Filters):
         device: object = None,
         dtype: Any = None,
     ) -> None:
-        channels = in_channels, out_channels
-        self._make(channels, groups, kernel_size, stride, dilation, bias, device, dtype)
+        self._set_window(kernel_size, stride, dilation)
+        self._make((in_channels, out_channels), groups, bias, device, dtype)
         require_choice(padding_mode, ["zeros", *PADDING_MODES], "padding_mode")
         margins = _margins(padding, self.kernel_size, self.stride)
         self.padding = padding if isinstance(padding, str) else tuple(x for x, _ in margins)
@@ -238,22 +220,16 @@ class _Conv(_Filters):
         return _conv(self._rank, input, self.weight, self.bias, *settings)
 
 
-class Conv1d(_Conv):
+class Conv1d(_Conv, rank=1):
     """Filters that slide along sequences (batch, channels, length)."""
 
-    _rank = 1
 
-
-class Conv2d(_Conv):
+class Conv2d(_Conv, rank=2):
     """Filters that slide over images (batch, channels, height, width)."""
 
-    _rank = 2
 
-
-class Conv3d(_Conv):
+class Conv3d(_Conv, rank=3):
     """Filters that slide through volumes (batch, channels, depth, height, width)."""
-
-    _rank = 3
 
 
 class _ConvTranspose(_Filters):
@@ -273,8 +249,8 @@ class _ConvTranspose(_Filters):
         dtype: Any = None,
     ) -> None:
         require_choice(padding_mode, ["zeros"], "padding_mode")
-        settings = groups, kernel_size, stride, dilation, bias, device, dtype
-        self._make((in_channels, out_channels), *settings, is_transposed=True)
+        self._set_window(kernel_size, stride, dilation)
+        self._make((in_channels, out_channels), groups, bias, device, dtype)
         self.padding = each_axis(padding, self._rank, "padding", 0)
         self.output_padding = each_axis(output_padding, self._rank, "output_padding", 0)
 
@@ -287,16 +263,12 @@ class _ConvTranspose(_Filters):
             if not all(0 <= extra < step for extra, step in zip(extras, self.stride, strict=True)):
                 raise ValueError(f"an input of {lf.shape(input)} cannot give {output_size=}")
         settings = self.stride, self.padding, extras, self.groups, self.dilation
-        return _conv_transpose(rank, input, self.weight, self.bias, *settings)
+        return _transposed(rank, input, self.weight, self.bias, *settings)
 
 
-class ConvTranspose1d(_ConvTranspose):
+class ConvTranspose1d(_ConvTranspose, rank=1):
     """The transpose of `Conv1d`, which a stride makes longer."""
 
-    _rank = 1
 
-
-class ConvTranspose2d(_ConvTranspose):
+class ConvTranspose2d(_ConvTranspose, rank=2):
     """The transpose of `Conv2d`, which a stride makes larger."""
-
-    _rank = 2

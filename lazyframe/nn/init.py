@@ -1,7 +1,5 @@
 """Filling parameters in place, from the global generator. Each function returns its tensor."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

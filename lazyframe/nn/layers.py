@@ -1,13 +1,11 @@
 """Linear maps, embeddings, dropout and changes of shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import lazyframe as lf
-from lazyframe.nn.common import Shape, delivered, filled, refuse, require_rank, uniform, widened
+from lazyframe.nn.common import Family, delivered, filled, refuse, require_rank, uniform, widened
 from lazyframe.nn.init import normal_
 from lazyframe.nn.module import Module, Parameter
 
@@ -93,7 +91,7 @@ class Embedding(Module):
     @classmethod
     def from_pretrained(
         cls, embeddings: Any, freeze: bool = True, padding_idx: int | None = None
-    ) -> Embedding:
+    ) -> Self:
         """Return a layer with a copy of a table."""
         require_rank(weight := Parameter(embeddings), [2], "Embedding.from_pretrained")
         layer = cls(weight.shape[0], weight.shape[1], padding_idx)
@@ -111,11 +109,13 @@ def probability(p: float) -> float:
     return p
 
 
-def _dropped(input: Any, mask_shape: Shape, p: float, training: bool, inplace: bool) -> lf.Tensor:
+def _dropped(
+    input: Any, shape: Sequence[int], p: float, training: bool, inplace: bool
+) -> lf.Tensor:
     x = lf.asarray(input)
     if probability(p) == 0 or not training:
         return x
-    is_kept = lf.random.global_generator.random(mask_shape, lf.float32).to_device(x.device) >= p
+    is_kept = lf.random.global_generator.random(shape, lf.float32).to_device(x.device) >= p
     return delivered(lf.where(is_kept, widened(x) * (1 / (1 - p) if p < 1 else 0), 0), x, inplace)
 
 
@@ -139,28 +139,22 @@ def dropout2d(
     return _dropped(input, shape[:2] + (1,) * len(shape[2:]), p, training, inplace)
 
 
-class Dropout(Module):
+class Dropout(Family, function=dropout):
     """In training, zero each element with probability `p`, and scale the rest by `1 / (1 - p)`."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p, self.inplace = probability(p), inplace
 
     def forward(self, input: Any) -> lf.Tensor:
-        return dropout(input, self.p, self.training, self.inplace)
+        return self._function(input, self.p, self.training, self.inplace)
 
 
-class Dropout1d(Dropout):
+class Dropout1d(Dropout, function=dropout1d):
     """Dropout of whole channels of sequences."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return dropout1d(input, self.p, self.training, self.inplace)
 
-
-class Dropout2d(Dropout):
+class Dropout2d(Dropout, function=dropout2d):
     """Dropout of whole channels of images."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return dropout2d(input, self.p, self.training, self.inplace)
 
 
 class Identity(Module):
@@ -199,7 +193,7 @@ class Unflatten(Module):
         return lf.reshape(input, (*shape[:axis], *self.unflattened_size, *shape[axis + 1 :]))
 
 
-def _axis(dim: int, shape: Shape) -> int:
+def _axis(dim: int, shape: Sequence[int]) -> int:
     if not -len(shape) <= dim < len(shape):
         raise lf.ShapeError(f"the shape {shape} has no axis {dim}")
     return dim % len(shape)

@@ -1,7 +1,5 @@
 """Losses. Half precision is computed in float32, and rounded once."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -118,15 +116,10 @@ def kl_div(
 
 
 def _class_loss(
-    input: Any,
-    target: Any,
-    weight: Any,
-    ignore_index: int,
-    reduction: str,
-    smoothing: float,
-    has_logits: bool,
+    input: Any, target: Any, weight: Any, ignored: int, reduction: str, smoothing: float | None
 ) -> lf.Tensor:
-    x, target = widened(input), lf.asarray(target)
+    """Return the cross entropy of logits, or without a `smoothing` that of log-probabilities."""
+    x, target, has_logits = widened(input), lf.asarray(target), smoothing is not None
     axis = min(1, x.ndim - 1)
     scores = lf.moveaxis(x, axis, -1)
     surprise = -(lf.special.log_softmax(scores, axis=-1) if has_logits else scores)
@@ -149,7 +142,7 @@ def _class_loss(
     if not has_labels:
         return _reduced(smoothed(lf.moveaxis(target, axis, -1) * surprise), reduction, input)
     labels = target.astype(lf.int64)
-    counts = labels != ignore_index
+    counts = labels != ignored
     error = IndexError(f"a label is out of bounds for {classes} classes")
     lf.check(~counts | ((labels >= 0) & (labels < classes)), error)
     is_true = (labels[..., None] == lf.arange(classes, device=x.device)) & counts[..., None]
@@ -167,7 +160,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> lf.Tensor:
     """Return minus the log-probability of each label. The classes are on axis 1."""
-    return _class_loss(input, target, weight, ignore_index, reduction, 0, has_logits=False)
+    return _class_loss(input, target, weight, ignore_index, reduction, smoothing=None)
 
 
 def _smoothing(share: float) -> float:
@@ -186,8 +179,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> lf.Tensor:
     """Return the cross entropy of logits, with classes on axis 1, and labels or probabilities."""
-    smoothing = _smoothing(label_smoothing)
-    return _class_loss(input, target, weight, ignore_index, reduction, smoothing, has_logits=True)
+    return _class_loss(input, target, weight, ignore_index, reduction, _smoothing(label_smoothing))
 
 
 class _Loss(Module):
@@ -285,9 +277,7 @@ class NLLLoss(_WeightedLoss):
         self.ignore_index = ignore_index
 
     def forward(self, input: Any, target: Any) -> lf.Tensor:
-        return nll_loss(
-            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
-        )
+        return _class_loss(input, target, self.weight, self.ignore_index, self.reduction, None)
 
 
 class CrossEntropyLoss(_WeightedLoss):
@@ -306,4 +296,4 @@ class CrossEntropyLoss(_WeightedLoss):
 
     def forward(self, input: Any, target: Any) -> lf.Tensor:
         settings = self.ignore_index, self.reduction, self.label_smoothing
-        return _class_loss(input, target, self.weight, *settings, has_logits=True)
+        return _class_loss(input, target, self.weight, *settings)

@@ -1,13 +1,12 @@
 """Normalisation. Half precision is computed in float32, and rounded once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import lazyframe as lf
 from lazyframe.nn.common import (
+    Family,
     Shape,
     Sizes,
     delivered,
@@ -128,7 +127,7 @@ def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> lf.T
     return delivered(lf.sum(a * b, dim), x1)
 
 
-class _Norm(Module):
+class _Norm(Family):
     def _make(self, shape: Sizes, weight: bool, bias: bool, device: object, dtype: Any) -> None:
         self.weight = filled(shape, 1, device, dtype) if weight else None
         self.bias = filled(shape, 0, device, dtype) if weight and bias else None
@@ -195,7 +194,6 @@ class GroupNorm(_Norm):
 
 
 class _BatchNorm(_Norm):
-    _ranks: ClassVar[Shape]
     running_mean: lf.Tensor | None
     running_var: lf.Tensor | None
     num_batches_tracked: lf.Tensor | None
@@ -223,7 +221,8 @@ class _BatchNorm(_Norm):
             self.register_buffer(name, start if track_running_stats else None)
 
     def forward(self, input: Any) -> lf.Tensor:
-        require_rank(x := lf.asarray(input), self._ranks, type(self).__name__)
+        ranks = [2, 3] if self._rank == 1 else [self._rank + 2]
+        require_rank(x := lf.asarray(input), ranks, type(self).__name__)
         running, seen = (self.running_mean, self.running_var), self.num_batches_tracked
         momentum: Any = self.momentum
         if self.training and not self.track_running_stats:
@@ -237,27 +236,19 @@ class _BatchNorm(_Norm):
         return y
 
 
-class BatchNorm1d(_BatchNorm):
+class BatchNorm1d(_BatchNorm, rank=1):
     """Standardisation of each channel over a batch of vectors or sequences."""
 
-    _ranks = (2, 3)
 
-
-class BatchNorm2d(_BatchNorm):
+class BatchNorm2d(_BatchNorm, rank=2):
     """Standardisation of each channel over a batch of images."""
 
-    _ranks = (4,)
 
-
-class BatchNorm3d(_BatchNorm):
+class BatchNorm3d(_BatchNorm, rank=3):
     """Standardisation of each channel over a batch of volumes."""
-
-    _ranks = (5,)
 
 
 class _InstanceNorm(GroupNorm):
-    _rank: ClassVar[int]
-
     def __init__(
         self,
         num_features: int,
@@ -277,13 +268,9 @@ class _InstanceNorm(GroupNorm):
         return group_norm(batch, batch.shape[1], self.weight, self.bias, self.eps).reshape(x.shape)
 
 
-class InstanceNorm1d(_InstanceNorm):
+class InstanceNorm1d(_InstanceNorm, rank=1):
     """Standardisation of each channel of each sequence."""
 
-    _rank = 1
 
-
-class InstanceNorm2d(_InstanceNorm):
+class InstanceNorm2d(_InstanceNorm, rank=2):
     """Standardisation of each channel of each image."""
-
-    _rank = 2

@@ -1,7 +1,5 @@
 """Walking nested lists, tuples and dicts in their own order, with a dotted path for each item."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 

@@ -1,50 +1,23 @@
 """The largest or the mean of each window."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import lazyframe as lf
-from lazyframe.nn.common import Shape, Sizes, delivered, each_axis, refuse, require_rank, widened
-from lazyframe.nn.module import Module
+from lazyframe.nn.common import (
+    Family,
+    Shape,
+    Sizes,
+    delivered,
+    each_axis,
+    refuse,
+    require_rank,
+    widened,
+)
 from lazyframe.nn.windows import padded, reach, windows
 
 OutputSize: TypeAlias = int | Sequence[int | None]
-
-
-class _Pooling:
-    """Where the windows of a pooling lie."""
-
-    def __init__(
-        self,
-        rank: int,
-        x: lf.Tensor,
-        kernel_size: Sizes,
-        stride: Sizes | None,
-        padding: Sizes,
-        dilation: Sizes,
-        ceil_mode: bool,
-    ) -> None:
-        require_rank(x, [rank + 1, rank + 2], f"{rank}-d pooling")
-        self.space, self.axes = x.shape[-rank:], tuple(range(-rank, 0))
-        self.kernel = each_axis(kernel_size, rank, "kernel_size")
-        self.stride = self.kernel if stride in (None, (), []) else each_axis(stride, rank, "stride")
-        self.dilation = each_axis(dilation, rank, "dilation")
-        self.margins = []
-        pads, covered = each_axis(padding, rank, "padding", 0), reach(self.kernel, self.dilation)
-        axes = zip(self.space, pads, self.kernel, covered, self.stride, strict=True)
-        for size, pad, count, width, step in axes:
-            if 2 * pad > count:
-                raise ValueError(f"padding={padding} is more than half of kernel_size")
-            extra = -(size + 2 * pad - width) % step if ceil_mode else 0
-            starts_inside = pad + extra < width  # or else that last window is left out
-            self.margins.append((pad, pad + extra * starts_inside))
-
-    def windows(self, x: lf.Tensor, margin_value: float) -> lf.Tensor:
-        x = padded(x, self.margins, value=margin_value)
-        return windows(x, self.kernel, self.stride, self.dilation)
 
 
 def _first_peak(patches: lf.Tensor, places: lf.Tensor, axes: Shape) -> lf.Tensor:
@@ -66,50 +39,6 @@ def _largest(patches: lf.Tensor, axes: Shape) -> lf.Tensor:
     largest.defjvp(jvp)
     result: lf.Tensor = largest(patches)
     return result
-
-
-def _max_pool(
-    rank: int,
-    input: Any,
-    kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
-    dilation: Sizes,
-    ceil_mode: bool,
-    return_indices: bool,
-) -> Any:
-    x = lf.asarray(input)
-    pooling = _Pooling(rank, x, kernel_size, stride, padding, dilation, ceil_mode)
-    patches = pooling.windows(x, lf.iinfo(x.dtype).min if x.dtype.kind in "iu" else -math.inf)
-    y = _largest(patches, pooling.axes)
-    if not return_indices:
-        return y
-    count = math.prod(pooling.space)
-    places = pooling.windows(lf.arange(count, device=x.device).reshape(pooling.space), count)
-    return y, _first_peak(patches, places, pooling.axes).reshape(y.shape)
-
-
-def _avg_pool(
-    rank: int,
-    input: Any,
-    kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: int | None = None,
-) -> lf.Tensor:
-    if divisor_override == 0:
-        raise ValueError("divisor_override must not be zero")
-    x = widened(input)
-    pooling = _Pooling(rank, x, kernel_size, stride, padding, 1, ceil_mode)
-    divisor: Any = divisor_override or math.prod(pooling.kernel)
-    if not divisor_override and (ceil_mode or not count_include_pad):
-        counted = lf.ones(pooling.space, x.dtype, device=x.device)
-        counted = padded(counted, [(p, p) for p, _ in pooling.margins], value=count_include_pad)
-        counted = padded(counted, [(0, after - before) for before, after in pooling.margins])
-        divisor = windows(counted, pooling.kernel, pooling.stride, (1,) * rank).sum(pooling.axes)
-    return delivered(pooling.windows(x, 0).sum(pooling.axes) / divisor, input)
 
 
 def _adaptive(
@@ -139,7 +68,7 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """Return the largest of each window of the last axis, and perhaps where it is."""
-    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return MaxPool1d(kernel_size, stride, padding, dilation, return_indices, ceil_mode)(input)
 
 
 def max_pool2d(
@@ -152,7 +81,7 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """Return the largest of each window of the last two axes, and perhaps where it is."""
-    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return MaxPool2d(kernel_size, stride, padding, dilation, return_indices, ceil_mode)(input)
 
 
 def avg_pool1d(
@@ -164,7 +93,7 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> lf.Tensor:
     """Return the mean of each window of the last axis."""
-    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+    return AvgPool1d(kernel_size, stride, padding, ceil_mode, count_include_pad).forward(input)
 
 
 def avg_pool2d(
@@ -177,8 +106,8 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> lf.Tensor:
     """Return the mean of each window of the last two axes."""
-    settings = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
-    return _avg_pool(2, input, *settings)
+    layer = AvgPool2d(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return layer.forward(input)
 
 
 def adaptive_max_pool1d(input: Any, output_size: OutputSize) -> lf.Tensor:
@@ -201,9 +130,35 @@ def adaptive_avg_pool2d(input: Any, output_size: OutputSize) -> lf.Tensor:
     return _adaptive(2, input, output_size, lf.mean)
 
 
-class _MaxPool(Module):
-    _rank: ClassVar[int]
+class _Pool(Family):
+    """Where the windows of a pooling lie."""
 
+    dilation: Sizes = 1
+
+    def __init__(self, kernel: Sizes, stride: Any, padding: Sizes, ceil_mode: bool) -> None:
+        self.kernel_size, self.stride = kernel, kernel if stride in (None, (), []) else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+
+    def _window(self) -> tuple[Shape, Shape, Shape]:
+        kernel = each_axis(self.kernel_size, self._rank, "kernel_size")
+        stride = each_axis(self.stride, self._rank, "stride")
+        return kernel, stride, each_axis(self.dilation, self._rank, "dilation")
+
+    def _margins(self, x: lf.Tensor) -> list[tuple[int, int]]:
+        require_rank(x, [self._rank + 1, self._rank + 2], f"{self._rank}-d pooling")
+        (kernel, stride, dilation), margins = self._window(), []
+        pads, space = each_axis(self.padding, self._rank, "padding", 0), x.shape[-self._rank :]
+        axes = zip(space, pads, kernel, reach(kernel, dilation), stride, strict=True)
+        for size, pad, count, width, step in axes:
+            if 2 * pad > count:
+                raise ValueError(f"padding={self.padding} is more than half of kernel_size")
+            extra = -(size + 2 * pad - width) % step if self.ceil_mode else 0
+            starts_inside = pad + extra < width  # or else that last window is left out
+            margins.append((pad, pad + extra * starts_inside))
+        return margins
+
+
+class _MaxPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -213,36 +168,34 @@ class _MaxPool(Module):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation = padding, dilation
-        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation, self.return_indices = dilation, return_indices
 
     def forward(self, input: Any) -> Any:
-        window = self.kernel_size, self.stride, self.padding, self.dilation
-        return _max_pool(self._rank, input, *window, self.ceil_mode, self.return_indices)
+        margins, axes = self._margins(x := lf.asarray(input)), tuple(range(-self._rank, 0))
+        lowest = lf.iinfo(x.dtype).min if x.dtype.kind in "iu" else -math.inf
+        patches = windows(padded(x, margins, value=lowest), *self._window())
+        y = _largest(patches, axes)
+        if not self.return_indices:
+            return y
+        count = math.prod(space := x.shape[-self._rank :])
+        places = padded(lf.arange(count, device=x.device).reshape(space), margins, value=count)
+        return y, _first_peak(patches, windows(places, *self._window()), axes).reshape(y.shape)
 
 
-class MaxPool1d(_MaxPool):
+class MaxPool1d(_MaxPool, rank=1):
     """The largest of each window of the last axis."""
 
-    _rank = 1
 
-
-class MaxPool2d(_MaxPool):
+class MaxPool2d(_MaxPool, rank=2):
     """The largest of each window of the last two axes."""
 
-    _rank = 2
 
-
-class MaxPool3d(_MaxPool):
+class MaxPool3d(_MaxPool, rank=3):
     """The largest of each window of the last three axes."""
 
-    _rank = 3
 
-
-class _AvgPool(Module):
-    _rank: ClassVar[int]
-
+class _AvgPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -252,62 +205,55 @@ class _AvgPool(Module):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.ceil_mode = padding, ceil_mode
+        super().__init__(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
 
     def forward(self, input: Any) -> lf.Tensor:
-        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return _avg_pool(self._rank, input, *window, self.count_include_pad, self.divisor_override)
+        if self.divisor_override == 0:
+            raise ValueError("divisor_override must not be zero")
+        margins, axes = self._margins(x := widened(input)), tuple(range(-self._rank, 0))
+        window = self._window()
+        divisor: Any = self.divisor_override or math.prod(window[0])
+        if not self.divisor_override and (self.ceil_mode or not self.count_include_pad):
+            counted = lf.ones(x.shape[-self._rank :], x.dtype, device=x.device)
+            counted = padded(counted, [(p, p) for p, _ in margins], value=self.count_include_pad)
+            counted = padded(counted, [(0, after - before) for before, after in margins])
+            divisor = windows(counted, *window).sum(axes)
+        return delivered(windows(padded(x, margins), *window).sum(axes) / divisor, input)
 
 
-class AvgPool1d(_AvgPool):
+class AvgPool1d(_AvgPool, rank=1):
     """The mean of each window of the last axis."""
 
-    _rank = 1
 
-
-class AvgPool2d(_AvgPool):
+class AvgPool2d(_AvgPool, rank=2):
     """The mean of each window of the last two axes."""
 
-    _rank = 2
 
-
-class AvgPool3d(_AvgPool):
+class AvgPool3d(_AvgPool, rank=3):
     """The mean of each window of the last three axes."""
 
-    _rank = 3
 
-
-class _Adaptive(Module):
+class _Adaptive(Family):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         refuse(return_indices=return_indices)
         self.output_size = output_size
 
+    def forward(self, input: Any) -> lf.Tensor:
+        return self._function(input, self.output_size)
 
-class AdaptiveMaxPool1d(_Adaptive):
+
+class AdaptiveMaxPool1d(_Adaptive, function=adaptive_max_pool1d):
     """The largest of each of a number of windows that cover the last axis."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return adaptive_max_pool1d(input, self.output_size)
 
-
-class AdaptiveMaxPool2d(_Adaptive):
+class AdaptiveMaxPool2d(_Adaptive, function=adaptive_max_pool2d):
     """The largest of each of a number of windows that cover the last two axes."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return adaptive_max_pool2d(input, self.output_size)
 
-
-class AdaptiveAvgPool1d(_Adaptive):
+class AdaptiveAvgPool1d(_Adaptive, function=adaptive_avg_pool1d):
     """The mean of each of a number of windows that cover the last axis."""
 
-    def forward(self, input: Any) -> lf.Tensor:
-        return adaptive_avg_pool1d(input, self.output_size)
 
-
-class AdaptiveAvgPool2d(_Adaptive):
+class AdaptiveAvgPool2d(_Adaptive, function=adaptive_avg_pool2d):
     """The mean of each of a number of windows that cover the last two axes."""
-
-    def forward(self, input: Any) -> lf.Tensor:
-        return adaptive_avg_pool2d(input, self.output_size)

@@ -1,7 +1,5 @@
 """Recurrent layers. Each projects all its inputs in one product, and then scans over time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 

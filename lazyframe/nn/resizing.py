@@ -1,7 +1,5 @@
 """Padding and resampling of the spatial axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -56,6 +54,7 @@ def interpolate(
         keeps_factor = scale_factor is not None and not recompute_scale_factor
         step = 1 / factors[axis - 2] if keeps_factor else x.shape[axis] / count
         if mode in _LINEAR_MODES:
+            step = 1 if count == x.shape[axis] else step  # as in PyTorch, whatever the factor
             x = _blended(widened(x), axis, count, step, bool(align_corners))
         else:
             x = _nearest(x, axis, count, step, 0.5 if mode == "nearest-exact" else 0)

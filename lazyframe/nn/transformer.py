@@ -1,7 +1,5 @@
 """The layers of a transformer, and stacks of them."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Margins and windows on the last axes, which convolution and pooling share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,11 +19,13 @@ def padded(
         most = {"reflect": size - 1, "circular": size}.get(mode, max(pair))
         if size + sum(pair) < 0 or max(pair) > max(most, 0):
             raise lf.ShapeError(f"{mode} padding of {pair} does not suit an axis of {size}")
-    if any(max(pair) > 0 for pair in pairs):
-        widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
-        options = {"constant_values": value} if mode == "constant" else {}
-        x = lf.pad(x, widths, PADDING_MODES.get(mode, mode), **options)
-    return x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
+    kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)
+    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    if mode == "circular":  # as in PyTorch, what is cut off does not come round again
+        return lf.pad(x[kept], widths, "wrap")
+    options = {"constant_values": value} if mode == "constant" else {}
+    is_padded = any(map(any, widths))
+    return (lf.pad(x, widths, PADDING_MODES.get(mode, mode), **options) if is_padded else x)[kept]
 
 
 def reach(kernel: Shape, dilation: Shape) -> Shape:

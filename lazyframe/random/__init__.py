@@ -1,22 +1,12 @@
 """Random numbers. The functions here, initialisation and `Dropout` share one global generator."""
 
-from typing import Any
+import typing as _typing
 
-import numpy as np
+import numpy as _numpy
 
-from lazyframe.random.generator import Generator, default_rng
-from lazyframe.random.legacy import RandomState
-
-__all__ = [
-    "Generator", "RandomState", "beta", "binomial", "bytes", "chisquare", "choice", "default_rng",
-    "dirichlet", "exponential", "f", "gamma", "geometric", "get_state", "global_generator",
-    "gumbel", "hypergeometric", "laplace", "logistic", "lognormal", "logseries", "multinomial",
-    "multivariate_normal", "negative_binomial", "noncentral_chisquare", "noncentral_f", "normal",
-    "pareto", "permutation", "poisson", "power", "rand", "randint", "randn", "random",
-    "random_sample", "ranf", "rayleigh", "sample", "seed", "set_state", "shuffle",
-    "standard_cauchy", "standard_exponential", "standard_gamma", "standard_normal", "standard_t",
-    "triangular", "uniform", "vonmises", "wald", "weibull", "zipf",
-]  # fmt: skip
+from lazyframe.random.generator import Generator as Generator
+from lazyframe.random.generator import default_rng as default_rng
+from lazyframe.random.legacy import RandomState as RandomState
 
 global_generator = RandomState()
 
@@ -69,11 +59,14 @@ weibull = global_generator.weibull
 zipf = global_generator.zipf
 ranf = sample = random_sample
 
+if not _typing.TYPE_CHECKING:  # type checkers follow the assignments
+    __all__ = ["global_generator", *(name for name, x in globals().items() if callable(x))]
+
 _SEEDS = ("BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _typing.Any:
     """Return one of NumPy's classes that a generator takes as its seed."""
     if name not in _SEEDS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(np.random, name)
+    return getattr(_numpy.random, name)

@@ -1,7 +1,5 @@
 """The continuous distributions of NumPy's `Generator`. They differentiate in their parameters."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any
@@ -217,7 +215,6 @@ class Continuous(Stream):
             raise ValueError(
                 f"check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}"
             )
-        root: Tensor
         root = lf.linalg.cholesky(cov) if method == "cholesky" else _root(cov, check_valid, tol)
         return self.standard_normal(vector_shape(size, mean)) @ root.T + real(mean)
 

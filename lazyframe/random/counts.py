@@ -4,8 +4,6 @@ Each has probabilities `odds ** k` over the factorials of some cells of a table,
 with `k`. One sampler serves them all, in a time that does not depend on the parameters.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The discrete distributions of NumPy's `Generator`. All give int64."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

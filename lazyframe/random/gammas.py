@@ -1,7 +1,5 @@
 """Gamma numbers, by the method of Marsaglia and Tsang (2000)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import lazyframe as lf

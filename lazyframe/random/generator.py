@@ -1,7 +1,5 @@
 """The generator: all the distributions, and choosing and shuffling."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import MutableSequence
@@ -92,9 +90,8 @@ class Generator(Continuous, Discrete):
             return (lf.sort(words) & (1 << width) - 1).astype(INT64)
 
         # Ties keep their order. Where some could occur, a second permutation hides them.
-        return (
-            order() if width <= MOST_BITS_OF_ONE_SORT else lf.take_along_axis(order(), order(), -1)
-        )
+        may_tie = width > MOST_BITS_OF_ONE_SORT
+        return lf.take_along_axis(order(), order(), -1) if may_tie else order()
 
     def _weighted(self, p: Tensor, count: int, replace: bool) -> Tensor:
         if replace:

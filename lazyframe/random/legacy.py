@@ -1,7 +1,5 @@
 """The names of NumPy's older `RandomState`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lazyframe.random.generator import Generator

@@ -1,7 +1,5 @@
 """Compiling the small draws that plain Python repeats, where recording is most of the cost."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Hashable

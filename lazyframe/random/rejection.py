@@ -1,7 +1,5 @@
 """Exact sampling by rejection, as one loop that compiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

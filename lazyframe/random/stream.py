@@ -4,8 +4,6 @@ The state is a tensor, so compiled code and loops advance it like any other. How
 it depends on the draw's size alone.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from typing import Any, Self
