@@ -4,13 +4,9 @@
 
 import importlib as _importlib
 import importlib.util as _importlib_util
-from math import e as e
-from math import inf as inf
-from math import nan as nan
-from math import pi as pi
-from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
+import math as _math
+import types as _types
+import typing as _typing
 
 import numpy as _numpy
 
@@ -64,11 +60,15 @@ if _importlib_util.find_spec("einops"):
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 ndarray = Tensor
 newaxis = None
-_LAZY_MODULES = ("distributed", "fft", "linalg", "nn", "special")  # to keep the import short
 
-if _TYPE_CHECKING:  # type checkers follow the imports
+# These are loaded on first use, to keep the import short.
+_LAZY_MODULES = ("distributed", "fft", "linalg", "nn", "special")
+_LAZY_FUNCTIONS = {"export": "exporting", "load": "io", "save": "io"}
+
+if _typing.TYPE_CHECKING:  # type checkers follow the imports
     from lazyframe import distributed as distributed
     from lazyframe import fft as fft
     from lazyframe import linalg as linalg
@@ -78,33 +78,20 @@ if _TYPE_CHECKING:  # type checkers follow the imports
     from lazyframe.io import load as load
     from lazyframe.io import save as save
 else:
-    __all__ = [
-        "load",
-        "save",
-        "export",
-        "fft",
-        "lib",
-        "linalg",
-        "nn",
-        "random",
-        "special",
-        "tree",
-    ] + [
+    __all__ = [*_LAZY_FUNCTIONS, "fft", "lib", "linalg", "nn", "random", "special", "tree"] + [
         name
         for name, value in globals().items()
-        if not name.startswith("_") and not isinstance(value, _ModuleType)
+        if not name.startswith("_") and not isinstance(value, _types.ModuleType)
     ]
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY_MODULES:
         return _importlib.import_module(f"{__name__}.{name}")
-    if name == "export":
-        return _importlib.import_module(f"{__name__}.exporting").export
-    if name in ("load", "save"):
-        return getattr(_importlib.import_module(f"{__name__}.io"), name)
+    if name in _LAZY_FUNCTIONS:
+        return getattr(_importlib.import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
     return _borrow(_numpy, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_MODULES, "export", "load", "save"})
+    return sorted({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS})

@@ -1,15 +1,10 @@
 """Discrete Fourier transforms, with NumPy's conventions."""
 
-from __future__ import annotations
-
 from typing import Any
 
+from lazyframe import functions as f
 from lazyframe.dtypes import COMPLEX, COMPLEX64, FLOAT64, INEXACT, promote, widened
 from lazyframe.errors import DTypeError, ShapeError
-from lazyframe.functions.choosing import where
-from lazyframe.functions.creation import arange, asarray
-from lazyframe.functions.joining import roll
-from lazyframe.functions.padding import pad
 from lazyframe.functions.shaping import along
 from lazyframe.primitives.fft import OPPOSITE_NORMS, Fourier
 from lazyframe.shapes import as_axes, as_axis, as_shape
@@ -41,7 +36,7 @@ def _along_one(
     if kind == "rfft" and x.dtype in COMPLEX:
         raise DTypeError(f"rfft takes real numbers, not {x.dtype}", remedy="Use fft.")
     needed = size // 2 + 1 if kind == "irfft" else size
-    x = pad(x, {axis: (0, needed - length)}) if length < needed else along(x, axis, slice(needed))
+    x = f.pad(x, {axis: (0, needed - length)}) if length < needed else along(x, axis, slice(needed))
     dtype = widened(x.dtype) if x.dtype in INEXACT else FLOAT64
     node = as_node(x, dtype if kind == "rfft" else promote((dtype, COMPLEX64)))
     return deliver(Fourier(kind, size, axis, _norm(norm))(node), out)
@@ -164,19 +159,19 @@ def irfft2(
 
 def fftfreq(n: int, d: ArrayLike = 1.0, device: object = None, *, dtype: Any = None) -> Tensor:
     """Return the frequencies of `fft` for `n` samples that are `d` apart."""
-    counts = arange(n, device=device)
-    return asarray(where(counts < (n + 1) // 2, counts, counts - n) * (1.0 / (n * d)), dtype)
+    counts = f.arange(n, device=device)
+    return f.asarray(f.where(counts < (n + 1) // 2, counts, counts - n) * (1.0 / (n * d)), dtype)
 
 
 def rfftfreq(n: int, d: ArrayLike = 1.0, device: object = None, *, dtype: Any = None) -> Tensor:
     """Return the frequencies of `rfft` for `n` samples that are `d` apart."""
-    return asarray(arange(n // 2 + 1, device=device) * (1.0 / (n * d)), dtype)
+    return f.asarray(f.arange(n // 2 + 1, device=device) * (1.0 / (n * d)), dtype)
 
 
 def _rolled_by_half(a: ArrayLike, axes: Any, sign: int) -> Tensor:
     x = as_tensor(a)
     axes = as_axes(axes, x.ndim)
-    return roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+    return f.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 
 
 def fftshift(x: ArrayLike, axes: Any = None) -> Tensor:

@@ -4,8 +4,6 @@ A safetensors file holds each array under its dotted path. One entry of its meta
 as JSON, where a plain value stands for itself and all else is a pair of a kind and a content.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import dataclasses

@@ -1,7 +1,5 @@
 """Special functions with SciPy's meanings. All of them compile and differentiate."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -10,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from lazyframe import functions as f
-from lazyframe.dtypes import FLOAT64, FLOATING, INEXACT, DType
+from lazyframe.dtypes import FLOAT64, FLOATING, DType
 from lazyframe.errors import DTypeError
+from lazyframe.functions.choosing import where
+from lazyframe.functions.folding import inexact
 from lazyframe.kernel.math.gamma import STIRLING
 from lazyframe.primitives import special
 from lazyframe.primitives.base import Primitive
 from lazyframe.primitives.sources import StopGradient
-from lazyframe.tensor.operands import ArrayLike, as_node, promoted
+from lazyframe.tensor.operands import ArrayLike, as_node
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -27,26 +27,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _inexact(*arrays: ArrayLike) -> list[Tensor]:
-    """Return tensors of one dtype, which is float64 for integers."""
-    return [wrap(as_node(x, x.dtype if x.dtype in INEXACT else FLOAT64)) for x in promoted(*arrays)]
-
-
 def _in_float64(*arrays: ArrayLike) -> tuple[list[Tensor], DType]:
     """Return real tensors in float64, and the dtype that they promote to."""
-    tensors = _inexact(*arrays)
+    tensors = inexact(*arrays)
     if tensors[0].dtype not in FLOATING:
         raise DTypeError("this special function takes real numbers only")
     return [x.astype(FLOAT64) for x in tensors], tensors[0].dtype
 
 
-def _where(condition: Tensor, chosen: ArrayLike, other: ArrayLike) -> Tensor:
-    result: Tensor = f.where(condition, chosen, other)
-    return result
-
-
 def _apply(primitive: Primitive, x: ArrayLike) -> Tensor:
-    return wrap(primitive(as_node(_inexact(x)[0])))
+    return wrap(primitive(as_node(inexact(x)[0])))
 
 
 def erf(x: ArrayLike, /) -> Tensor:
@@ -76,9 +66,9 @@ def ndtri(p: ArrayLike, /) -> Tensor:
 
 def log_ndtr(x: ArrayLike, /) -> Tensor:
     """Return `log(ndtr(x))`, accurately in both tails."""
-    (x,) = _inexact(x)
+    (x,) = inexact(x)
     left = f.log(_apply(special.erfcx, x * -math.sqrt(0.5)) * 0.5) - x * 0.5 * x
-    return _where(x < 0, left, f.log1p(-ndtr(-x)))
+    return where(x < 0, left, f.log1p(-ndtr(-x)))
 
 
 def expit(x: ArrayLike, /) -> Tensor:
@@ -88,21 +78,21 @@ def expit(x: ArrayLike, /) -> Tensor:
 
 def logit(p: ArrayLike, /) -> Tensor:
     """Return `log(p / (1 - p))`, the inverse of `expit`."""
-    (p,) = _inexact(p)
-    return _where(p < 0.25, f.log(p / (1 - p)), f.atanh(2 * p - 1) * 2)
+    (p,) = inexact(p)
+    return where(p < 0.25, f.log(p / (1 - p)), f.atanh(2 * p - 1) * 2)
 
 
 def xlogy(x: ArrayLike, y: ArrayLike, /) -> Tensor:
     """Return `x * log(y)`, which is 0 where `x` is 0 and `y` is a number."""
-    x, y = _inexact(x, y)
+    x, y = inexact(x, y)
     logarithm = f.log(y)
-    return _where((x == 0) & ~f.isfinite(logarithm) & ~f.isnan(y), 0, x * logarithm)
+    return where((x == 0) & ~f.isfinite(logarithm) & ~f.isnan(y), 0, x * logarithm)
 
 
 def entr(x: ArrayLike, /) -> Tensor:
     """Return `-x * log(x)`, which is 0 at 0 and minus infinity below."""
-    (x,) = _inexact(x)
-    return _where(x < 0, -math.inf, 0 - xlogy(x, x))
+    (x,) = inexact(x)
+    return where(x < 0, -math.inf, 0 - xlogy(x, x))
 
 
 def gammaln(x: ArrayLike, /) -> Tensor:
@@ -120,24 +110,24 @@ def stirling_error(x: Tensor) -> Tensor:
     direct = gammaln(x) - (x - 0.5) * f.log(x) + x - math.log(math.tau) / 2
     small = 1 / (x * x)
     series = functools.reduce(lambda total, c: total * small + c, STIRLING[::-1], 0 * small)
-    return _where(x < 10, direct, series / x)
+    return where(x < 10, direct, series / x)
 
 
 def betaln(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """Return the logarithm of the beta function's absolute value."""
     (a, b), dtype = _in_float64(a, b)
-    less, more, total = _where(a < b, a, b), _where(a < b, b, a), a + b
+    less, more, total = where(a < b, a, b), where(a < b, b, a), a + b
     # Two large logarithms would cancel, so Stirling's formula gives their difference.
     change = less * (1 - f.log(total)) - (more - 0.5) * f.log1p(less / more)
     change = change + stirling_error(more) - stirling_error(total)
-    change = _where((more > 10) & (total > 10), change, gammaln(more) - gammaln(total))
-    return (gammaln(less) + _where(more == math.inf, -less * math.inf, change)).astype(dtype)
+    change = where((more > 10) & (total > 10), change, gammaln(more) - gammaln(total))
+    return (gammaln(less) + where(more == math.inf, -less * math.inf, change)).astype(dtype)
 
 
 def _deviance(a: Tensor, x: Tensor, count: ArrayLike = 1) -> Tensor:
     """Return `a * log(a / mean) + mean - a` for the mean `count * x`, without cancelling."""
     excess = count * x - a
-    ratio = _where(abs(excess) < a / 2, f.log1p(excess / a), f.log(x) - f.log(a / count))
+    ratio = where(abs(excess) < a / 2, f.log1p(excess / a), f.log(x) - f.log(a / count))
     return f.subtract(excess, a * ratio)
 
 
@@ -157,16 +147,16 @@ def _integral(decay: Callable[[Tensor], Tensor], slope: Tensor, curvature: Tenso
 def _incomplete_gamma(a: ArrayLike, x: ArrayLike, *, upper: bool) -> Tensor:
     (a, x), dtype = _in_float64(a, x)
     is_inside = (a > 0) & (x > 0) & (a < math.inf) & (x < math.inf)
-    edge = _where((a < 0) | (x < 0) | ~((a < x) | (a > x)), math.nan, ((a < x) ^ upper) * 1.0)
-    a, x = _where(is_inside, a, 1), _where(is_inside, x, 1)
+    edge = where((a < 0) | (x < 0) | ~((a < x) | (a > x)), math.nan, ((a < x) ^ upper) * 1.0)
+    a, x = where(is_inside, a, 1), where(is_inside, x, 1)
     # The tail away from the peak is integrated over log(t / x). A step of the recurrence in `a`
     # makes the lower one decay fast enough.
     is_lower = x < a + 1
-    side, shape = _where(is_lower, -1.0, 1.0), _where(is_lower, a + 1, a)
+    side, shape = where(is_lower, -1.0, 1.0), where(is_lower, a + 1, a)
     area = _integral(lambda u: x * f.expm1(side * u) - shape * side * u, abs(shape - x), x)
     density = f.exp(-_deviance(a, x) - stirling_error(a)) * f.sqrt(a / math.tau)
-    tail = f.minimum(density * _where(is_lower, (1 + x * area) / a, area), 1)
-    return _where(is_inside, _where(is_lower ^ upper, tail, 1 - tail), edge).astype(dtype)
+    tail = f.minimum(density * where(is_lower, (1 + x * area) / a, area), 1)
+    return where(is_inside, where(is_lower ^ upper, tail, 1 - tail), edge).astype(dtype)
 
 
 def gammainc(a: ArrayLike, x: ArrayLike, /) -> Tensor:
@@ -185,14 +175,14 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Tensor:
     is_proper = (a > 0) & (b > 0) & (a + b < math.inf)
     is_inside = is_proper & (x > 0) & (x < 1)
     is_valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & (is_proper | (a != b))
-    edge = _where(is_valid, ((x == 1) | ((x > 0) & (a < b))) * 1.0, math.nan)
-    a, b, x = (_where(is_inside, value, 0.5) for value in (a, b, x))
+    edge = where(is_valid, ((x == 1) | ((x > 0) & (a < b))) * 1.0, math.nan)
+    a, b, x = (where(is_inside, value, 0.5) for value in (a, b, x))
     # By symmetry the lower tail is enough. It is integrated over the logit, as the gamma's is.
     is_lower = x * (a + b + 2) < a + 1
-    a, b = _where(is_lower, a, b), _where(is_lower, b, a)
-    x, y, total = _where(is_lower, x, 1 - x), _where(is_lower, 1 - x, x), a + b
-    side, share = _where(x < y, -1.0, 1.0), _where(x < y, x, y)
-    shape = _where(x < y, a + 1, b)
+    a, b = where(is_lower, a, b), where(is_lower, b, a)
+    x, y, total = where(is_lower, x, 1 - x), where(is_lower, 1 - x, x), a + b
+    side, share = where(x < y, -1.0, 1.0), where(x < y, x, y)
+    shape = where(x < y, a + 1, b)
     area = _integral(
         lambda u: (total + 1) * f.log1p(share * f.expm1(side * u)) - shape * side * u,
         (a + 1) * y - b * x,
@@ -201,31 +191,30 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Tensor:
     errors = stirling_error(total) - stirling_error(a) - stirling_error(b)
     density = f.exp(errors - _deviance(a, x, total) - _deviance(b, y, total))
     tail = f.minimum(density * f.sqrt(b / total / a / math.tau) * (1 + total * x * area), 1)
-    return _where(is_inside, _where(is_lower, tail, 1 - tail), edge).astype(dtype)
+    return where(is_inside, where(is_lower, tail, 1 - tail), edge).astype(dtype)
 
 
 def _peak(x: Tensor, axis: Any) -> Tensor:
     """Return the largest along axes, to subtract. No result depends on it, so it is a constant."""
-    return _apply(
-        StopGradient(), f.max(f.real(x), axis, keepdims=True, initial=None if x.size else -math.inf)
-    )
+    initial = None if x.size else -math.inf
+    return _apply(StopGradient(), f.max(f.real(x), axis, keepdims=True, initial=initial))
 
 
 def softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     """Return `exp(x)`, normalised to sum to 1 along axes."""
-    (x,) = _inexact(x)
+    (x,) = inexact(x)
     weights = f.exp(x - _peak(x, axis))
     return weights / f.sum(weights, axis, keepdims=True)
 
 
 def _finite_peak(x: Tensor, axis: Any) -> Tensor:
     peak = _peak(x, axis)
-    return _where(f.isfinite(peak), peak, 0)
+    return where(f.isfinite(peak), peak, 0)
 
 
 def log_softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     """Return the logarithm of `softmax`, without its underflow."""
-    (x,) = _inexact(x)
+    (x,) = inexact(x)
     shifted = x - _finite_peak(x, axis)
     return f.subtract(shifted, f.log(f.sum(f.exp(shifted), axis, keepdims=True)))
 
@@ -239,14 +228,14 @@ def logsumexp(
 ) -> Any:
     """Return `log(sum(b * exp(a)))` without overflow, or that of its size along with its sign."""
     if b is None:
-        (a,) = _inexact(a)
+        (a,) = inexact(a)
         peak = _finite_peak(a, axis)
         terms = f.exp(a - peak)
     else:
-        a, b = _inexact(a, b)
-        peak = _finite_peak(_where(b == 0, -math.inf, a), axis)
+        a, b = inexact(a, b)
+        peak = _finite_peak(where(b == 0, -math.inf, a), axis)
         terms = f.exp(a - peak)
-        terms = _where((b == 0) & ~f.isfinite(terms), 0, b * terms)
+        terms = where((b == 0) & ~f.isfinite(terms), 0, b * terms)
     total = f.sum(terms, axis, keepdims=keepdims)
     result = f.log(abs(total) if return_sign else total) + f.reshape(peak, total.shape)
     return (result, f.sign(total)) if return_sign else result

@@ -1,7 +1,6 @@
 """Elementwise arithmetic, signs, rounding and the parts of complex numbers."""
 
-from __future__ import annotations
-
+import operator
 from typing import Any
 
 import numpy as np
@@ -256,7 +255,7 @@ def _part(z: Tensor, which: int) -> Tensor:
 
 def round(a: ArrayLike, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Round to a number of decimals, and ties to even."""
-    x = as_tensor(a)
+    x, decimals = as_tensor(a), operator.index(decimals)
     if x.dtype in INTEGER and decimals >= 0:
         return deliver(read(x), out)
     if x.dtype in COMPLEX and decimals:
@@ -285,12 +284,9 @@ def clip(
     if x.dtype in INTEGER:  # a Python integer beyond the dtype's range limits nothing
         low = None if isinstance(low, int) and low <= np.iinfo(x.dtype).min else low
         high = None if isinstance(high, int) and high >= np.iinfo(x.dtype).max else high
-    limits = (arithmetic.maximum, low), (arithmetic.minimum, high)
-    steps = [(op, bound) for op, bound in limits if bound is not None]
-    result, *bounds = promoted(x, *[bound for _, bound in steps])
-    for (op, _), bound in zip(steps, bounds, strict=True):
-        result = op(result, bound)
-    return deliver(result, out)
+    result, *bounds = promoted(x, *[bound for bound in (low, high) if bound is not None])
+    result = result if low is None else arithmetic.maximum(result, bounds[0])
+    return deliver(result if high is None else arithmetic.minimum(result, bounds[-1]), out)
 
 
 abs, conj, mod, true_divide, around, fix = absolute, conjugate, remainder, divide, round, trunc

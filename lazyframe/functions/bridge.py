@@ -3,8 +3,6 @@
 NumPy's, given a tensor, call ours. Where we have none, NumPy's runs on computed values.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Callable

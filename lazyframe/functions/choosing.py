@@ -1,27 +1,15 @@
 """Choosing elements by conditions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, overload
 
 from lazyframe.dtypes import BOOL
 from lazyframe.errors import ShapeError
-from lazyframe.functions.shaping import along, atleast_1d, broadcast_to, ravel
-from lazyframe.graph import Node
+from lazyframe.functions.shaping import atleast_1d, broadcast_to, ravel
+from lazyframe.functions.ufuncs import converted
 from lazyframe.primitives import elementwise, views
 from lazyframe.tensor.indexing import fitted
-from lazyframe.tensor.operands import (
-    ArrayLike,
-    as_node,
-    as_tensor,
-    common_dtype,
-    deliver,
-    operand,
-    promoted,
-    require_castable,
-    writable,
-)
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted, writable
 from lazyframe.tensor.places import true_positions
 from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap, write
@@ -57,11 +45,8 @@ def flatnonzero(a: ArrayLike) -> Tensor:
 
 def argwhere(a: ArrayLike) -> Tensor:
     """Return a row with the position of each true element."""
-    mask = as_node(a, BOOL)
-    found = true_positions(mask if mask.shape else views.reshape(mask, (1,)))
-    return wrap(views.concatenate([views.reshape(x, (x.size, 1)) for x in found], 1))[
-        :, : mask.ndim
-    ]
+    columns = [read(x[:, None]) for x in nonzero(atleast_1d(a))]
+    return wrap(views.concatenate(columns, 1))[:, : as_tensor(a).ndim]
 
 
 def compress(
@@ -69,7 +54,7 @@ def compress(
 ) -> Tensor:
     """Return the slices along an axis for which a condition holds."""
     (chosen,) = nonzero(condition)
-    return deliver(read(along(ravel(a) if axis is None else as_tensor(a), axis or 0, chosen)), out)
+    return as_tensor(a).take(chosen, axis, out)
 
 
 def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
@@ -101,9 +86,7 @@ def piecewise(
     if len(funclist) - len(conditions) not in (0, 1):
         raise ShapeError(f"{len(conditions)} conditions need as many functions, or one more")
     pieces = [as_node(f(x, *args, **kw) if callable(f) else f, x.dtype) for f in funclist]
-    result = broadcast_to(
-        pieces.pop() if len(pieces) > len(conditions) else x.dtype.type(), x.shape
-    )
+    result = broadcast_to(pieces.pop() if pieces[len(conditions) :] else x.dtype.type(), x.shape)
     for condition, piece in zip(conditions, pieces, strict=True):
         result = where(condition, piece, result)
     return result
@@ -113,11 +96,8 @@ def copyto(
     dst: Tensor, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True
 ) -> None:
     """Copy into `dst` where a condition holds."""
-    target, value = writable(dst), operand(src)
-    is_array = isinstance(value, Node)
-    own = common_dtype([value] if is_array else [value, as_node(0, target.dtype)])
-    require_castable(own, target.dtype, casting)
-    node = fitted(value, target.dtype, target.shape)
+    target = writable(dst)
+    node = fitted(converted(src, target.dtype, casting), target.dtype, target.shape)
     if where is not True:
         node = elementwise.where(fitted(where, BOOL, target.shape), node, read(target))
     write(target, node)

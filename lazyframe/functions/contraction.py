@@ -1,13 +1,11 @@
 """Einstein summation, as views, sums and matrix products."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import string
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from lazyframe.dtypes import as_dtype, promote
 from lazyframe.errors import ShapeError
@@ -37,10 +35,10 @@ class _Factor(NamedTuple):
         order = [self.labels.index(x) for x in labels if x in sizes]
         return self.tensor.transpose(order).reshape([sizes.get(x, 1) for x in labels])
 
-    def summed(self, needed: set[Label]) -> _Factor:
+    def summed(self, needed: set[Label]) -> Self:
         axes = [i for i, x in enumerate(self.labels) if x not in needed]
         total = self.tensor.sum(axes, self.tensor.dtype) if axes else self.tensor
-        return _Factor(total, [x for x in self.labels if x in needed])
+        return type(self)(total, [x for x in self.labels if x in needed])
 
 
 def einsum(

@@ -1,37 +1,26 @@
 """Making tensors. All are C-ordered: `order` and `subok` are accepted, and do nothing."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import numbers
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from lazyframe import dtypes
+from lazyframe import functions as f
 from lazyframe.devices import Cuda, as_device
 from lazyframe.dtypes import FLOAT64, INT64, INTEGER, DType, as_dtype
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import floor, sign
-from lazyframe.functions.choosing import where
-from lazyframe.functions.folding import require
-from lazyframe.functions.shaping import moveaxis
-from lazyframe.functions.transcendental import log10
+from lazyframe.functions.folding import inexact, require
 from lazyframe.primitives import views
 from lazyframe.primitives.sources import Iota
 from lazyframe.shapes import Shape, as_shape
 from lazyframe.tensor import sharing
 from lazyframe.tensor.indexing import fitted
-from lazyframe.tensor.operands import (
-    ArrayLike,
-    as_node,
-    as_tensor,
-    foreign_array,
-    new_array,
-    promoted,
-)
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, foreign_array, new_array
 from lazyframe.tensor.placing import created, placed
 from lazyframe.tensor.storage import claimed_device, located, wrap
 from lazyframe.tensor.tensor import Tensor
@@ -163,13 +152,6 @@ def ones(
     return full(shape, 1.0, dtype, device=device)
 
 
-def empty(
-    shape: Any, dtype: Any = None, order: str | None = None, *, device: object = None
-) -> Tensor:
-    """Return a tensor whose values are yet to be written."""
-    return zeros(shape, dtype, device=device)
-
-
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -214,19 +196,6 @@ def ones_like(
     return full_like(a, 1, dtype, shape=shape, device=device)
 
 
-def empty_like(
-    a: ArrayLike,
-    dtype: Any = None,
-    order: Any = None,
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: object = None,
-) -> Tensor:
-    """Return a tensor of the shape and dtype of `a`, whose values are yet to be written."""
-    return zeros_like(a, dtype, shape=shape, device=device)
-
-
 def arange(
     start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: object = None
 ) -> Tensor:
@@ -246,10 +215,9 @@ def arange(
     # As NumPy does, take the step from the first two elements as they are rounded.
     first, second = dtype.type(start), dtype.type(start + step)
     wide = dtypes.widened(dtype)
-    steps = wrap(as_node(iota(size), wide))
     if size < 2:
         return full(size, first, device=device)
-    points = _affine(steps, wide.type(second) - wide.type(first), first)
+    points = _affine(iota(size).astype(wide), wide.type(second) - wide.type(first), first)
     return wrap(created(as_node(points, dtype), device))
 
 
@@ -270,18 +238,18 @@ def linspace(
     device: object = None,
 ) -> Any:
     """Return `num` evenly spaced numbers, with the spacing too if `retstep`."""
-    first, last, _ = map(wrap, promoted(start, stop, 1.0))
+    (first, last), num = inexact(start, stop), operator.index(num)
     span, gaps = last - first, num - 1 if endpoint else num
     counts = iota(num).astype(span.dtype)[(..., *[None] * span.ndim)]
     step = span / gaps if gaps > 0 else full_like(span, math.nan)
     if gaps > 0:  # a step may underflow where the points do not
-        points = where(step == 0, counts / gaps * span, counts * step) + first
-        points = where(iota(num).reshape(counts.shape) == gaps, last, points)
+        points = f.where(step == 0, counts / gaps * span, counts * step) + first
+        points = f.where(iota(num).reshape(counts.shape) == gaps, last, points)
     else:
         points = counts * span + first
     if dtype is not None:
-        points = (floor(points) if as_dtype(dtype) in INTEGER else points).astype(dtype)
-    points = wrap(created(as_node(moveaxis(points, 0, axis) if axis else points), device))
+        points = (f.floor(points) if as_dtype(dtype) in INTEGER else points).astype(dtype)
+    points = wrap(created(as_node(f.moveaxis(points, 0, axis) if axis else points), device))
     return (points, step) if retstep else points
 
 
@@ -297,7 +265,7 @@ def logspace(
     """Return `base` to the powers of `linspace`."""
     exponents = linspace(start, stop, num, endpoint)
     missing = max(as_tensor(base).ndim + 1 - exponents.ndim, 0)
-    return asarray(moveaxis(base ** exponents[:, *[None] * missing], 0, axis), dtype)
+    return asarray(f.moveaxis(base ** exponents[:, *[None] * missing], 0, axis), dtype)
 
 
 def geomspace(
@@ -309,14 +277,14 @@ def geomspace(
     axis: int = 0,
 ) -> Tensor:
     """Return a geometric progression."""
-    first, last, _ = map(wrap, promoted(start, stop, as_node(0, FLOAT64)))
+    first, last, _ = inexact(start, stop, zeros((), dtype))
     require((first != 0) & (last != 0), ValueError("a geometric progression cannot include zero"))
-    turn = sign(first)
-    points = logspace(log10(first / turn), log10(last / turn), num, endpoint) * turn
+    turn = f.sign(first)
+    points = logspace(f.log10(first / turn), f.log10(last / turn), num, endpoint) * turn
     points[:1] = first
     if endpoint and num > 1:
         points[-1] = last
-    return asarray(moveaxis(points, 0, axis), dtype)
+    return asarray(f.moveaxis(points, 0, axis), dtype)
 
 
-asanyarray = asarray
+asanyarray, empty, empty_like = asarray, zeros, zeros_like

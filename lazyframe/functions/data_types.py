@@ -1,7 +1,5 @@
 """The dtypes by name, and the functions that ask about them or convert between them."""
 
-from __future__ import annotations
-
 import builtins
 from typing import Any, NamedTuple
 

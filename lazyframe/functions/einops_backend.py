@@ -1,7 +1,5 @@
 """Tensors for `einops`, which finds its back ends among the subclasses of its own."""
 
-from __future__ import annotations
-
 from einops._backends import NumpyBackend
 
 from lazyframe import functions

@@ -1,25 +1,12 @@
 """The parts of floating-point numbers, and their special values."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
-from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64, INTEGER
+from lazyframe import functions as f
+from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64
 from lazyframe.errors import DTypeError
-from lazyframe.functions.arithmetic import (
-    as_floating,
-    clip,
-    copysign,
-    deliver_pair,
-    imag,
-    nextafter,
-    real,
-    trunc,
-)
-from lazyframe.functions.choosing import where
-from lazyframe.functions.data_types import finfo
-from lazyframe.functions.logic import isfinite, isinf, isnan
+from lazyframe.functions.arithmetic import as_floating, deliver_pair
 from lazyframe.functions.ufuncs import ufunc
 from lazyframe.primitives.arithmetic import make_complex
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver
@@ -39,8 +26,8 @@ def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
 def _split(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return a float64 as a fraction and an int64 exponent."""
     is_tiny = abs(x) < 1
-    field = (where(is_tiny, x * 2.0**64, x).view(INT64) >> 52) & 0x7FF
-    exponent = where(isfinite(x) & (x != 0), field - where(is_tiny, 1022 + 64, 1022), 0)
+    field = (f.where(is_tiny, x * 2.0**64, x).view(INT64) >> 52) & 0x7FF
+    exponent = f.where(f.isfinite(x) & (x != 0), field - f.where(is_tiny, 1022 + 64, 1022), 0)
     return _times_power_of_two(x, -exponent), exponent
 
 
@@ -55,24 +42,24 @@ def frexp(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Return `x1 * 2**x2`, rounded once."""
     x, shift = as_floating(x1), as_tensor(x2)
-    if shift.dtype not in INTEGER:
+    if shift.dtype.kind not in "biu":
         raise DTypeError(f"ldexp needs an integer exponent, not {shift.dtype}")
     fraction, exponent = _split(x.astype(FLOAT64))
-    exponent = clip(exponent + clip(shift, -4096, 4096).astype(INT64), -1100, 1100)
+    exponent = f.clip(exponent + f.clip(shift, -4096, 4096).astype(INT64), -1100, 1100)
     return _times_power_of_two(fraction, exponent).astype(x.dtype)
 
 
 def modf(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """Return the fractional and the whole part, both with the sign of `x`."""
     x = as_floating(x)
-    return deliver_pair(copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x), out)
+    return deliver_pair(f.copysign(f.where(f.isinf(x), 0, x - f.trunc(x)), x), f.trunc(x), out)
 
 
 @ufunc
 def spacing(x: ArrayLike, /) -> Tensor:
     """Return the step from `x` to the next number away from zero."""
     start = as_floating(x)
-    return where(start < 0, nextafter(start, -math.inf), nextafter(start, math.inf)) - start
+    return f.where(start < 0, f.nextafter(start, -math.inf), f.nextafter(start, math.inf)) - start
 
 
 def nan_to_num(
@@ -86,14 +73,14 @@ def nan_to_num(
     x = as_tensor(x)
     result = read(x)
     if x.dtype in COMPLEX:
-        parts = (nan_to_num(part(x), True, nan, posinf, neginf) for part in (real, imag))
+        parts = (nan_to_num(part(x), True, nan, posinf, neginf) for part in (f.real, f.imag))
         result = make_complex(*map(read, parts))
     elif x.dtype in INEXACT:
-        largest = finfo(x).max
+        largest = f.finfo(x).max
         for found, value in (
-            (isnan(x), nan),
+            (f.isnan(x), nan),
             (x == math.inf, largest if posinf is None else posinf),
             (x == -math.inf, -largest if neginf is None else neginf),
         ):
-            result = read(where(found, as_node(value, x.dtype), result))
+            result = read(f.where(found, as_node(value, x.dtype), result))
     return deliver(result, None if copy else x)

@@ -1,20 +1,49 @@
-"""Reductions and running totals of nodes, with NumPy's options."""
-
-from __future__ import annotations
+"""What the chapters share: reductions and running totals with NumPy's options, and checks."""
 
 import functools
 from typing import Any
 
 from lazyframe import dtypes
-from lazyframe.dtypes import BOOL, INEXACT, INT64, UINT64, as_dtype
+from lazyframe.dtypes import BOOL, INEXACT, INT64, UINT64, DType, as_dtype, promote
+from lazyframe.errors import ShapeError
 from lazyframe.graph import Node
 from lazyframe.primitives import elementwise, reductions, views
 from lazyframe.primitives.elementwise import cast
-from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, Accumulate, Reduction
+from lazyframe.primitives.reductions import MAX, MIN, PRODUCT, SUM, Accumulate, Reduction
 from lazyframe.primitives.sources import literal
 from lazyframe.shapes import Shape, as_axes, as_axis
 from lazyframe.tensor.frames import current
-from lazyframe.tensor.operands import ArrayLike, as_node
+from lazyframe.tensor.operands import ArrayLike, as_node, deliver, promoted, writable
+from lazyframe.tensor.storage import wrap
+from lazyframe.tensor.tensor import Tensor
+
+
+def inexact(*arrays: ArrayLike) -> list[Tensor]:
+    """Return tensors of one dtype, which is float64 for integers."""
+    return [wrap(x) for x in promoted(*arrays, 1.0)[:-1]]
+
+
+def holding(dtype: DType, out: Any) -> DType:
+    """Return the dtype in which values are combined, which a wider `out` widens."""
+    if out is None:
+        return dtype
+    return promote((dtype, writable(out[0] if isinstance(out, tuple) else out).dtype))
+
+
+def folded_operand(kind: Reduction | None, a: ArrayLike, dtype: Any, out: Any) -> Node:
+    """Return an operand in the dtype that it is combined in. Small integers widen for a total."""
+    x = as_node(a)
+    if dtype is not None:
+        return cast(x, as_dtype(dtype))
+    if out is None and x.dtype not in INEXACT and kind in (SUM, PRODUCT):
+        return cast(x, UINT64 if x.dtype in dtypes.UNSIGNED else INT64)
+    return cast(x, holding(x.dtype, out))
+
+
+def folded(kind: Reduction, a: ArrayLike, axis: Any, dtype: Any, out: Any, *options: Any) -> Tensor:
+    """Do what `ufunc.reduce` does. The options are those of `reduced`."""
+    x = folded_operand(kind, a, dtype, out)
+    return deliver(reduced(kind, x, axis, *options), out, "unsafe")
 
 
 def reduced(
@@ -49,7 +78,7 @@ def _with_start(
     return result if initial is None else kind.op(start, result)
 
 
-def folded_axes(x: Node, axis: Any) -> tuple[int, ...]:
+def folded_axes(x: Node | Tensor, axis: Any) -> tuple[int, ...]:
     """Return the axes to combine along. As in NumPy, a 0-d array passes for having one."""
     return as_axes(axis, x.ndim) if x.shape or axis not in (0, -1) else ()
 
@@ -59,26 +88,26 @@ def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple(1 if i in axes else n for i, n in enumerate(shape))
 
 
-def for_total(a: ArrayLike, dtype: Any) -> Node:
-    """Return the operand of a sum or a product, for which small integers widen."""
-    x = as_node(a)
-    if dtype is not None or x.dtype in INEXACT:
-        return x if dtype is None else cast(x, as_dtype(dtype))
-    return cast(x, UINT64 if x.dtype in dtypes.UNSIGNED else INT64)
+def only_axis(x: Node, axis: Any) -> int:
+    """Return the one axis that is named. A vector's need not be."""
+    if len(axes := as_axes(axis, x.ndim or 1)) != 1:
+        raise ShapeError(f"a tensor of shape {x.shape} needs one `axis`")
+    return axes[0]
 
 
-def accumulated(kind: Reduction, x: Node, axis: int | None, include_initial: bool = False) -> Node:
+def accumulated(
+    kind: Reduction, a: ArrayLike, axis: Any, dtype: Any, out: Any, include_initial: bool = False
+) -> Tensor:
     """Return running totals along an axis, or along the flattened elements."""
+    x = folded_operand(kind, a, dtype, out)
     if axis is None or not x.shape:
         x, axis = views.reshape(x, (x.size,)), axis or 0
     axis = as_axis(axis, x.ndim)
     result = cast(Accumulate(kind, axis)(cast(x, dtypes.widened(x.dtype))), x.dtype)
-    if not include_initial:
-        return result
-    start = literal(kind.identity(x.dtype), x.dtype)
-    return views.concatenate(
-        [views.broadcast_to(start, kept_shape(x.shape, (axis,))), result], axis
-    )
+    if include_initial:
+        start, shape = literal(kind.identity(x.dtype), x.dtype), kept_shape(x.shape, (axis,))
+        result = views.concatenate([views.broadcast_to(start, shape), result], axis)
+    return deliver(result, out, "unsafe")
 
 
 def require(holds: ArrayLike, error: Exception) -> None:

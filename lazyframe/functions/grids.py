@@ -1,19 +1,15 @@
 """Matrices and grids that follow from the positions of their elements."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, INT64, as_dtype, promote
 from lazyframe.errors import ShapeError
-from lazyframe.functions.choosing import nonzero, where
-from lazyframe.functions.creation import arange, array, iota, linspace, ones, zeros
-from lazyframe.functions.joining import concatenate, stack
-from lazyframe.functions.shaping import broadcast_arrays, diagonal, moveaxis, ravel
+from lazyframe.functions.creation import iota
 from lazyframe.shapes import as_shape
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted
 from lazyframe.tensor.placing import created
@@ -58,23 +54,23 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Tensor:
 def tril(m: ArrayLike, k: int = 0) -> Tensor:
     """Return matrices with zeros above diagonal `k`."""
     x = as_tensor(m)
-    return where(tri(*x.shape[-2:], k=k, dtype=BOOL), x, False)  # type: ignore[misc]
+    return f.where(tri(*x.shape[-2:], k=k, dtype=BOOL), x, False)  # type: ignore[misc]
 
 
 def triu(m: ArrayLike, k: int = 0) -> Tensor:
     """Return matrices with zeros below diagonal `k`."""
     x = as_tensor(m)
-    return where(tri(*x.shape[-2:], k=k - 1, dtype=BOOL), False, x)  # type: ignore[misc]
+    return f.where(tri(*x.shape[-2:], k=k - 1, dtype=BOOL), False, x)  # type: ignore[misc]
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, ...]:
     """Return the positions on and below diagonal `k` of a matrix."""
-    return nonzero(tril(ones(as_tensor(arr).shape, BOOL), k))
+    return f.nonzero(tril(f.ones(as_tensor(arr).shape, BOOL), k))
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, ...]:
     """Return the positions on and above diagonal `k` of a matrix."""
-    return nonzero(triu(ones(as_tensor(arr).shape, BOOL), k))
+    return f.nonzero(triu(f.ones(as_tensor(arr).shape, BOOL), k))
 
 
 def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
@@ -90,14 +86,14 @@ def diag(v: ArrayLike, k: int = 0) -> Tensor:
     x = as_tensor(v)
     if x.ndim not in (1, 2):
         raise ShapeError(f"diag takes a vector or a matrix, not the shape {x.shape}")
-    return diagonal(x, k) if x.ndim == 2 else diagflat(x, k)
+    return f.diagonal(x, k) if x.ndim == 2 else diagflat(x, k)
 
 
 def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
     """Return the matrix that has the elements of `v` on diagonal `k`."""
-    x = ravel(v)
-    matrix = zeros((x.size + abs(k),) * 2, x.dtype)
-    diagonal(matrix, k)[...] = x
+    x = f.ravel(v)
+    matrix = f.zeros((x.size + abs(k),) * 2, x.dtype)
+    f.diagonal(matrix, k)[...] = x
     return matrix
 
 
@@ -105,7 +101,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tens
     """Return the matrix whose columns are the powers of a vector."""
     x = as_tensor(x)
     (rows,) = x.shape
-    factors = where(iota(rows if N is None else N) == 0, True, x[:, None])
+    factors = f.where(iota(rows if N is None else N) == 0, True, x[:, None])
     powers = factors.cumprod(1, promote((x.dtype, INT64)))
     return powers if increasing else powers[:, ::-1]
 
@@ -122,10 +118,10 @@ def meshgrid(
     """Return the coordinates of the grid that vectors span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
-    grids = _crossed([ravel(x) for x in xi])
+    grids = _crossed([f.ravel(x) for x in xi])
     if indexing == "xy" and len(grids) > 1:
         grids = tuple(x.swapaxes(0, 1) for x in grids)
-    grids = grids if sparse else broadcast_arrays(*grids)
+    grids = grids if sparse else f.broadcast_arrays(*grids)
     return tuple(x.copy() for x in grids) if copy else grids
 
 
@@ -134,29 +130,29 @@ def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
     vectors = [x if x.size else x.astype(INT64) for x in map(as_tensor, args)]
     if any(x.ndim != 1 for x in vectors):
         raise ShapeError("ix_ takes vectors")
-    return _crossed([nonzero(x)[0] if x.dtype is BOOL else x for x in vectors])
+    return _crossed([f.nonzero(x)[0] if x.dtype is BOOL else x for x in vectors])
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """Return the position of each element of a shape, along each axis."""
     grids = _crossed([iota(n).astype(dtype) for n in as_shape(dimensions)])
-    return grids if sparse else stack(broadcast_arrays(*grids)) if grids else zeros(0, dtype)
+    return grids if sparse else f.stack(f.broadcast_arrays(*grids)) if grids else f.zeros(0, dtype)
 
 
 def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any
 ) -> Any:
     """Call a function on the coordinates of a shape."""
-    return function(*(x.copy() for x in broadcast_arrays(*indices(shape, dtype, True))), **kwargs)
+    return function(*(x.copy() for x in f.broadcast_arrays(*indices(shape, dtype, True))), **kwargs)
 
 
 def _range(part: slice) -> Tensor:
     """Return the numbers of a slice. An imaginary step is their count, and includes the end."""
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
     if np.iscomplexobj(step):
-        points: Tensor = linspace(start, part.stop, int(abs(step)))
+        points: Tensor = f.linspace(start, part.stop, int(abs(step)))
         return points
-    return arange(start, part.stop, step)
+    return f.arange(start, part.stop, step)
 
 
 class _Grid:
@@ -169,7 +165,7 @@ class _Grid:
         if isinstance(key, slice):
             return _range(key)
         grids = _crossed([wrap(x) for x in promoted(*map(_range, key))])
-        return grids if self.sparse else stack(broadcast_arrays(*grids))
+        return grids if self.sparse else f.stack(f.broadcast_arrays(*grids))
 
 
 class _Joiner:
@@ -189,11 +185,13 @@ class _Joiner:
         axis, rank, place = settings
         parts = []
         for node in promoted(*(_range(x) if isinstance(x, slice) else x for x in items)):
-            x, own = array(node, ndmin=rank), range(max(node.ndim, 1))
+            x, own = f.array(node, ndmin=rank), range(max(node.ndim, 1))
             start = place if place >= 0 else place + x.ndim - len(own) + 1
             sources = [x.ndim - len(own) + i for i in own]
-            parts.append(moveaxis(x, sources, [start + i for i in own]) if node.ndim < rank else x)
-        return concatenate(parts, axis)
+            parts.append(
+                f.moveaxis(x, sources, [start + i for i in own]) if node.ndim < rank else x
+            )
+        return f.concatenate(parts, axis)
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)

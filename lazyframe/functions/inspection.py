@@ -1,7 +1,5 @@
 """The array API's way of asking what a library can do."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lazyframe.devices import CPU, as_device

@@ -1,8 +1,5 @@
 """Joining, splitting and repeating tensors."""
 
-from __future__ import annotations
-
-import functools
 import itertools
 import math
 import operator
@@ -11,33 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import Array, DType, as_dtype, promote
+from lazyframe import functions as f
+from lazyframe.dtypes import Array, as_dtype
 from lazyframe.errors import ShapeError
-from lazyframe.functions.creation import array, iota, zeros
-from lazyframe.functions.shaping import (
-    along,
-    atleast_1d,
-    atleast_2d,
-    atleast_3d,
-    broadcast_to,
-    expand_dims,
-    moveaxis,
-    ravel,
-    reshape,
-)
+from lazyframe.functions.creation import iota
+from lazyframe.functions.shaping import along
+from lazyframe.functions.ufuncs import converted
 from lazyframe.primitives import views
-from lazyframe.shapes import Shape, as_axis, as_shape
-from lazyframe.tensor.operands import (
-    ArrayLike,
-    as_node,
-    as_tensor,
-    deliver,
-    from_array,
-    is_known,
-    require_castable,
-)
+from lazyframe.shapes import as_axis, as_shape
+from lazyframe.tensor import operands
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, from_array
 from lazyframe.tensor.recipes import memoised
-from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
@@ -61,29 +42,16 @@ def concatenate(
     casting: str = "same_kind",
 ) -> Tensor:
     """Join along an existing axis. With `axis=None` the arrays are flattened first."""
-    parts = [read(x) if type(x) is Tensor else as_node(x) for x in arrays]
+    parts = [as_node(f.ravel(x) if axis is None else x) for x in arrays]
     if not parts:
         raise ShapeError("there is nothing to join")
-    if axis is None:
-        parts, axis = [views.reshape(x, (x.size,)) for x in parts], 0
-    axis, common = _agreement(operator.index(axis), *[(x.shape, x.dtype) for x in parts])
-    dtype = common if dtype is None else as_dtype(dtype)
-    for number, part in enumerate(parts):
-        if part.dtype is not dtype:
-            require_castable(part.dtype, dtype, casting)
-            parts[number] = as_node(part, dtype)
-    return deliver(views.concatenate(parts, axis), out, casting)
-
-
-@functools.lru_cache(maxsize=256)
-def _agreement(axis: int, *types: tuple[Shape, DType]) -> tuple[int, DType]:
-    """Return the axis counted from the front and the common dtype, of parts that can be joined."""
-    shapes, kinds = zip(*types, strict=True)
-    axis = as_axis(axis, len(shapes[0]))
+    shapes, axis = dict.fromkeys(x.shape for x in parts), as_axis(axis or 0, parts[0].ndim)
     if len({(len(x), x[:axis], x[axis + 1 :]) for x in shapes}) > 1:
-        listed = " and ".join(dict.fromkeys(map(str, shapes)))
+        listed = " and ".join(map(str, shapes))
         raise ShapeError(f"the shapes {listed} cannot be joined along axis {axis}")
-    return axis, promote(tuple(dict.fromkeys(kinds)))
+    dtype = operands.common_dtype(parts) if dtype is None else as_dtype(dtype)
+    parts = [x if x.dtype is dtype else converted(x, dtype, casting) for x in parts]
+    return deliver(views.concatenate(parts, axis), out, casting)
 
 
 @memoised
@@ -96,36 +64,36 @@ def stack(
     casting: str = "same_kind",
 ) -> Tensor:
     """Join arrays of one shape along a new axis."""
-    parts = [expand_dims(x, axis) for x in arrays]
+    parts = [f.expand_dims(x, axis) for x in arrays]
     return concatenate(parts, axis, out, dtype=dtype, casting=casting)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """Return the slices along an axis."""
-    return tuple(moveaxis(x, axis, 0))
+    return tuple(f.moveaxis(x, axis, 0))
 
 
 @memoised
 def vstack(tup: Iterable[ArrayLike], *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     """Join along the first axis, with vectors as rows."""
-    return concatenate(map(atleast_2d, tup), dtype=dtype, casting=casting)
+    return concatenate(map(f.atleast_2d, tup), dtype=dtype, casting=casting)
 
 
 @memoised
 def hstack(tup: Iterable[ArrayLike], *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     """Join along the second axis, or vectors end to end."""
-    parts = [atleast_1d(x) for x in tup]
+    parts = [f.atleast_1d(x) for x in tup]
     return concatenate(parts, int(any(x.ndim > 1 for x in parts)), dtype=dtype, casting=casting)
 
 
 def dstack(tup: Iterable[ArrayLike]) -> Tensor:
     """Join along the third axis."""
-    return concatenate(map(atleast_3d, tup), 2)
+    return concatenate(map(f.atleast_3d, tup), 2)
 
 
 def column_stack(tup: Iterable[ArrayLike]) -> Tensor:
     """Join along the second axis, with vectors as columns."""
-    return concatenate([x if x.ndim > 1 else x[:, None] for x in map(atleast_1d, tup)], 1)
+    return concatenate([x if x.ndim > 1 else x[:, None] for x in map(f.atleast_1d, tup)], 1)
 
 
 def block(arrays: Any) -> Tensor:
@@ -139,10 +107,10 @@ def block(arrays: Any) -> Tensor:
 
     def joined(item: Any) -> Tensor:
         if not isinstance(item, list):
-            return array(item)
+            return f.array(item)
         parts = [joined(x) for x in item]
         rank = max(depth(item), *(x.ndim for x in parts))
-        return concatenate([array(x, ndmin=rank) for x in parts], -depth(item))
+        return concatenate([f.array(x, ndmin=rank) for x in parts], -depth(item))
 
     return joined(arrays)
 
@@ -191,15 +159,15 @@ def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
 def tile(A: ArrayLike, reps: Any) -> Tensor:
     """Repeat the whole array along each axis."""
     counts = as_shape(reps)
-    x = array(A, ndmin=len(counts))
+    x = f.array(A, ndmin=len(counts))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
-    spaced = reshape(x, [n for size in x.shape for n in (1, size)])
-    stretched = broadcast_to(spaced, [n for pair in pairs for n in pair])
-    return reshape(stretched, [count * size for count, size in pairs], copy=True)
+    spaced = f.reshape(x, [n for size in x.shape for n in (1, size)])
+    stretched = f.broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return f.reshape(stretched, [count * size for count, size in pairs], copy=True)
 
 
 def _flat_or_along(a: ArrayLike, axis: int | None) -> tuple[Tensor, int]:
-    x = ravel(a) if axis is None else atleast_1d(a)
+    x = f.ravel(a) if axis is None else f.atleast_1d(a)
     return x, as_axis(axis or 0, x.ndim)
 
 
@@ -209,9 +177,9 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if np.size(repeats) != 1:
         return along(x, axis, from_array(np.arange(size).repeat(_integers(repeats))))
-    count = operator.index(ravel(repeats)[0] if np.ndim(repeats) else repeats)
-    stretched = broadcast_to(expand_dims(x, axis + 1), (*before, size, count, *after))
-    return reshape(stretched, (*before, size * count, *after), copy=True)
+    count = operator.index(f.ravel(repeats)[0] if np.ndim(repeats) else repeats)
+    stretched = f.broadcast_to(f.expand_dims(x, axis + 1), (*before, size, count, *after))
+    return f.reshape(stretched, (*before, size * count, *after), copy=True)
 
 
 def _integers(values: ArrayLike) -> Any:
@@ -222,23 +190,23 @@ def _integers(values: ArrayLike) -> Any:
 
 def resize(a: ArrayLike, new_shape: Any) -> Tensor:
     """Return a shape filled with the elements of `a`, repeated as needed."""
-    x, size = ravel(a), math.prod(as_shape(new_shape))
+    x, size = f.ravel(a), math.prod(as_shape(new_shape))
     if not x.size:
-        return zeros(new_shape, x.dtype)
-    return reshape(tile(x, -(-size // x.size))[:size], new_shape)
+        return f.zeros(new_shape, x.dtype)
+    return f.reshape(tile(x, -(-size // x.size))[:size], new_shape)
 
 
 @memoised
 def roll(a: ArrayLike, shift: Any, axis: Any = None) -> Tensor:
     """Shift the elements along axes. Those that leave at one end come in at the other."""
-    x = array(a)
+    x = f.array(a)
     if axis is None:
-        return reshape(roll(ravel(x), shift, 0), x.shape)
+        return f.reshape(roll(f.ravel(x), shift, 0), x.shape)
     shifts, axes = list(shift) if np.ndim(shift) else [shift], as_shape(axis)
     shifts = shifts * len(axes) if len(shifts) == 1 else shifts
     for by, i in zip(shifts, axes * len(shifts) if len(axes) == 1 else axes, strict=True):
         size = x.shape[as_axis(i, x.ndim)]
-        if not is_known(as_node(by)):
+        if not operands.is_known(as_node(by)):
             x = along(x, i, (iota(size) - by) % size)
         elif size and (cut := -int(by) % size):
             x = concatenate([along(x, i, slice(cut, None)), along(x, i, slice(cut))], i)
@@ -264,12 +232,12 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     """Return the array with values put in before positions along an axis."""
     x, axis = _flat_or_along(arr, axis)
-    size, new = x.shape[axis], array(values, x.dtype, ndmin=x.ndim)
+    size, new = x.shape[axis], f.array(values, x.dtype, ndmin=x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else _integers(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
-    new = new if places.ndim else moveaxis(new, 0, axis)
+    new = new if places.ndim else f.moveaxis(new, 0, axis)
     count = new.shape[axis] if places.size == 1 else places.size
-    new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    new = f.broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(size), places, np.arange(size, size + count))
     return picked(concatenate([x, new], axis), axis, order)
 

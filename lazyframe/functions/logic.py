@@ -1,7 +1,5 @@
 """Comparisons, logic and bit operations."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -10,12 +8,13 @@ import numpy as np
 from lazyframe.dtypes import BOOL, COMPLEX, FLOATING, INEXACT, INT64, INTEGER, SIGNED, UINT8, UINT64
 from lazyframe.errors import ShapeError
 from lazyframe.functions.arithmetic import absolute, imag, real, signbit
+from lazyframe.functions.folding import inexact
 from lazyframe.functions.ufuncs import apply, binary, ufunc
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.primitives.elementwise import Elementwise
 from lazyframe.tensor.frames import RuntimeNumber
-from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, is_known, operand, promoted
+from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, is_known, operand
 from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
@@ -44,22 +43,17 @@ def _compare_exactly(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Tensor:
         own, other = pair[side], pair[1 - side]
         if not isinstance(own, Node) or own.dtype not in INTEGER:
             continue
-        if isinstance(other, int) and not _limits(own)[0] <= other <= _limits(own)[1]:
+        limits = np.iinfo(own.dtype)
+        if isinstance(other, int) and not limits.min <= other <= limits.max:
             signs = (0, 1 if other > 0 else -1)
             answer = op.numpy(signs[side], signs[1 - side])
             return wrap(views.broadcast_to(as_node(answer), own.shape))
         if own.dtype in SIGNED and isinstance(other, Node) and other.dtype is UINT64:
             is_negative = arithmetic.less(as_node(own, INT64), as_node(0, INT64))
             same_sign = op(*(as_node(x, UINT64) for x in pair))
-            return wrap(
-                elementwise.where(is_negative, as_node(op.numpy(side, 1 - side)), same_sign)
-            )
+            answer = as_node(op.numpy(side, 1 - side))
+            return wrap(elementwise.where(is_negative, answer, same_sign))
     return apply(op, *pair)
-
-
-def _limits(x: Node) -> tuple[int, int]:
-    info = np.iinfo(x.dtype)
-    return info.min, info.max
 
 
 @ufunc
@@ -233,7 +227,7 @@ def isclose(
     equal_nan: bool = False,
 ) -> Tensor:
     """Return whether `abs(a - b) <= atol + rtol * abs(b)`."""
-    x, y, _ = map(wrap, promoted(a, b, 1.0))
+    x, y = inexact(a, b)
     close: Tensor = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
     return close | isnan(x) & isnan(y) if equal_nan else close
 

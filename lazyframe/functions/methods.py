@@ -1,7 +1,5 @@
 """What concerns a tensor's memory: its strides, its flags, and views of other kinds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

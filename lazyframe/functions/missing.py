@@ -1,16 +1,11 @@
 """Reductions that ignore NaN. With nothing left they give NaN, and warn of nothing."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
+from lazyframe import functions as f
 from lazyframe.dtypes import INEXACT
-from lazyframe.functions import reductions
-from lazyframe.functions.choosing import where as choose
 from lazyframe.functions.folding import require
-from lazyframe.functions.logic import isnan, logical_and
-from lazyframe.functions.transcendental import sqrt
 from lazyframe.tensor.operands import ArrayLike, as_tensor, deliver
 from lazyframe.tensor.storage import read
 from lazyframe.tensor.tensor import Tensor
@@ -23,31 +18,21 @@ __all__ = [
 
 def _filled(a: ArrayLike, value: float) -> Tensor:
     x = as_tensor(a)
-    return choose(isnan(x), value, x) if x.dtype in INEXACT else x
+    return f.where(f.isnan(x), value, x) if x.dtype in INEXACT else x
 
 
 def _counted(a: ArrayLike, where: ArrayLike) -> Tensor:
-    return logical_and(~isnan(a), where)
+    return f.logical_and(~f.isnan(a), where)
 
 
-def _extreme(
-    reduce: Any,
-    worst: float,
-    a: ArrayLike,
-    axis: Any,
-    out: Any,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
-) -> Tensor:
-    result = reduce(_filled(a, worst), axis, None, keepdims, initial, where)
-    if result.dtype in INEXACT and initial is None:
-        result = choose(isnan(a).all(axis, keepdims=keepdims), math.nan, result)
-    return deliver(read(result), out)
+def _unless_all_nan(extreme: Tensor, a: ArrayLike, axis: Any, initial: Any, out: Any) -> Tensor:
+    if extreme.dtype in INEXACT and initial is None:
+        extreme = f.where(f.isnan(a).all(axis).reshape(extreme.shape), math.nan, extreme)
+    return deliver(read(extreme), out, "unsafe")
 
 
 def _require_numbers(a: ArrayLike, axis: int | None) -> None:
-    require(~isnan(a).all(axis), ValueError("a slice holds nothing but NaN"))
+    require(~f.isnan(a).all(axis), ValueError("a slice holds nothing but NaN"))
 
 
 def nansum(
@@ -60,14 +45,14 @@ def nansum(
     where: ArrayLike = True,
 ) -> Tensor:
     """Add up along axes, with 0 for NaN."""
-    return reductions.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
+    return f.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running sums, with 0 for NaN."""
-    return reductions.cumsum(_filled(a, 0), axis, dtype, out)
+    return f.cumsum(_filled(a, 0), axis, dtype, out)
 
 
 def nanprod(
@@ -80,14 +65,14 @@ def nanprod(
     where: ArrayLike = True,
 ) -> Tensor:
     """Multiply along axes, with 1 for NaN."""
-    return reductions.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
+    return f.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running products, with 1 for NaN."""
-    return reductions.cumprod(_filled(a, 1), axis, dtype, out)
+    return f.cumprod(_filled(a, 1), axis, dtype, out)
 
 
 def nanmax(
@@ -99,7 +84,8 @@ def nanmax(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the largest number along axes."""
-    return _extreme(reductions.max, -math.inf, a, axis, out, keepdims, initial, where)
+    extreme = f.max(_filled(a, -math.inf), axis, None, keepdims, initial, where)
+    return _unless_all_nan(extreme, a, axis, initial, out)
 
 
 def nanargmax(
@@ -107,7 +93,7 @@ def nanargmax(
 ) -> Tensor:
     """Return the position of the first largest number."""
     _require_numbers(a, axis)
-    return reductions.argmax(_filled(a, -math.inf), axis, out, keepdims=keepdims)
+    return f.argmax(_filled(a, -math.inf), axis, out, keepdims=keepdims)
 
 
 def nanmin(
@@ -119,7 +105,8 @@ def nanmin(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the smallest number along axes."""
-    return _extreme(reductions.min, math.inf, a, axis, out, keepdims, initial, where)
+    extreme = f.min(_filled(a, math.inf), axis, None, keepdims, initial, where)
+    return _unless_all_nan(extreme, a, axis, initial, out)
 
 
 def nanargmin(
@@ -127,7 +114,7 @@ def nanargmin(
 ) -> Tensor:
     """Return the position of the first smallest number."""
     _require_numbers(a, axis)
-    return reductions.argmin(_filled(a, math.inf), axis, out, keepdims=keepdims)
+    return f.argmin(_filled(a, math.inf), axis, out, keepdims=keepdims)
 
 
 def nanmean(
@@ -140,7 +127,7 @@ def nanmean(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the mean of the numbers along axes."""
-    return reductions.mean(a, axis, dtype, out, keepdims, where=_counted(a, where))
+    return f.mean(a, axis, dtype, out, keepdims, where=_counted(a, where))
 
 
 def nanvar(
@@ -157,10 +144,10 @@ def nanvar(
 ) -> Tensor:
     """Return the variance of the numbers along axes."""
     counted, ddof = _counted(a, where), ddof or correction
-    result = reductions.var(
-        _filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted, mean=mean
-    )
-    return deliver(read(choose(counted.sum(axis, keepdims=keepdims) > ddof, result, math.nan)), out)
+    result = f.var(_filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted, mean=mean)
+    if as_tensor(a).dtype in INEXACT:
+        result = f.where(counted.sum(axis, keepdims=keepdims) > ddof, result, math.nan)
+    return deliver(read(result), out, "unsafe")
 
 
 def nanstd(
@@ -176,6 +163,5 @@ def nanstd(
     correction: float = 0,
 ) -> Tensor:
     """Return the square root of `nanvar`."""
-    return sqrt(
-        nanvar(a, axis, dtype, None, ddof or correction, keepdims, where=where, mean=mean), out
-    )
+    variance = nanvar(a, axis, dtype, None, ddof or correction, keepdims, where=where, mean=mean)
+    return f.sqrt(variance, out)

@@ -1,7 +1,5 @@
 """Python's operators on tensors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lazyframe.errors import ShapeError

@@ -1,27 +1,22 @@
 """Padding the edges of a tensor."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
 import numpy as np
 
-from lazyframe.dtypes import INEXACT
+from lazyframe import functions as f
+from lazyframe.dtypes import INEXACT, INTEGER
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import rint
 from lazyframe.functions.bridge import Bridged
-from lazyframe.functions.creation import full, linspace
-from lazyframe.functions.joining import concatenate, picked
-from lazyframe.functions.quantiles import median
-from lazyframe.functions.reductions import amax, amin, mean
-from lazyframe.functions.shaping import along, broadcast_to
+from lazyframe.functions.joining import picked
+from lazyframe.functions.shaping import along
 from lazyframe.tensor.operands import ArrayLike, as_tensor
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = ["pad"]
 
-_STATISTICS = {"maximum": amax, "minimum": amin, "mean": mean, "median": median}
+_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
 _KEYWORDS = {
     "constant": "constant_values",
     "linear_ramp": "end_values",
@@ -45,7 +40,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     for axis, pair in enumerate(widths):
         if any(pair):
             parts = [_margin(x, axis, side, pair, mode, setting) for side in (0, 1)]
-            x = concatenate([parts[0], x, parts[1]], axis)
+            x = f.concatenate([parts[0], x, parts[1]], axis)
     return x
 
 
@@ -65,15 +60,17 @@ def _margin(x: Tensor, axis: int, side: int, widths: list[int], mode: str, setti
     if mode in ("edge", "wrap", "reflect", "symmetric"):
         sources = np.pad(np.arange(size), widths, mode)  # type: ignore[call-overload]
         return picked(x, axis, sources[widths[0] + size :] if side else sources[:width])
-    own = None if setting is None else broadcast_to(setting, (x.ndim, 2))[axis, side]
+    own = None if setting is None else f.broadcast_to(setting, (x.ndim, 2))[axis, side]
     if mode == "linear_ramp":
         edge = along(x, axis, -side)
         end = 0 if own is None else own
-        ramp: Tensor = linspace(end, edge, width, False, dtype=x.dtype, axis=axis)
+        ramp: Tensor = f.linspace(end, edge, width, False, dtype=x.dtype, axis=axis)
         return along(ramp, axis, slice(None, None, -1)) if side else ramp
     if mode in _STATISTICS:
         length = size if own is None else min(operator.index(own), size)
         near = along(x, axis, slice(size - length, None) if side else slice(length))
-        own = _STATISTICS[mode](near, axis, keepdims=True)  # type: ignore[operator]
-        own = rint(own) if own.dtype in INEXACT and x.dtype not in INEXACT else own
-    return full((*x.shape[:axis], width, *x.shape[axis + 1 :]), 0 if own is None else own, x.dtype)
+        own = getattr(f, _STATISTICS[mode])(near, axis, keepdims=True)
+        own = f.rint(own) if own.dtype in INEXACT and x.dtype in INTEGER else own
+    return f.full(
+        (*x.shape[:axis], width, *x.shape[axis + 1 :]), 0 if own is None else own, x.dtype
+    )

@@ -1,26 +1,15 @@
 """Reading and writing at positions that arrays give."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, INT64
 from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import clip, maximum
-from lazyframe.functions.choosing import copyto
 from lazyframe.functions.creation import iota
 from lazyframe.functions.folding import require
-from lazyframe.functions.joining import resize, stack
-from lazyframe.functions.shaping import (
-    along,
-    broadcast_arrays,
-    expand_dims,
-    moveaxis,
-    ravel,
-    reshape,
-)
+from lazyframe.functions.shaping import along
 from lazyframe.shapes import as_axes, as_axis, as_shape, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_tensor, deliver, require_castable, writable
 from lazyframe.tensor.storage import read
@@ -40,7 +29,7 @@ def as_indices(indices: ArrayLike, size: int = 0, mode: str = "raise") -> Tensor
     x = x.astype(INT64)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"there is no mode {mode!r}: choose 'raise', 'wrap' or 'clip'")
-    return x % size if mode == "wrap" else clip(x, 0, size - 1) if mode == "clip" else x
+    return x % size if mode == "wrap" else f.clip(x, 0, size - 1) if mode == "clip" else x
 
 
 def take(
@@ -52,7 +41,7 @@ def take(
 ) -> Tensor:
     """Return the slices at positions along an axis, or the elements at flat positions."""
     x = as_tensor(a)
-    x, axis = (ravel(x), 0) if axis is None or not x.ndim else (x, as_axis(axis, x.ndim))
+    x, axis = (f.ravel(x), 0) if axis is None or not x.ndim else (x, as_axis(axis, x.ndim))
     return deliver(read(along(x, axis, as_indices(indices, x.shape[axis], mode))), out)
 
 
@@ -68,7 +57,7 @@ def _index_along(x: Tensor, indices: ArrayLike, axis: int) -> tuple[Tensor, ...]
 
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """Return from each row along an axis the elements that its row of `indices` names."""
-    x = ravel(arr) if axis is None else as_tensor(arr)
+    x = f.ravel(arr) if axis is None else as_tensor(arr)
     return x[_index_along(x, indices, axis or 0)]
 
 
@@ -80,21 +69,25 @@ def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int
 
 def put(a: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Write values, repeated as needed, at flat positions."""
-    x, places = writable(a), ravel(ind)
+    x, places = writable(a), f.ravel(ind)
     if as_tensor(v).size:
-        x.flat[as_indices(places, x.size, mode)] = resize(v, places.size)
+        x.flat[as_indices(places, x.size, mode)] = f.resize(v, places.size)
 
 
 def putmask(a: Tensor, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where a mask holds, write what `values`, repeated to the size of `a`, has there."""
     x = writable(a)
-    copyto(x, resize(values, x.shape), "unsafe", reshape(mask, x.shape))
+    if as_tensor(values).size:
+        f.copyto(x, f.resize(values, x.shape), "unsafe", f.reshape(mask, x.shape))
 
 
 def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
     """Where a mask holds, write the values one after the other, repeated as needed."""
-    x, chosen = writable(arr), ravel(mask).astype(BOOL)
-    putmask(x, chosen, take(vals, maximum(chosen.cumsum() - 1, 0), mode="wrap"))
+    x, chosen = writable(arr), f.ravel(mask).astype(BOOL)
+    if as_tensor(vals).size:
+        putmask(x, chosen, take(vals, f.maximum(chosen.cumsum() - 1, 0), mode="wrap"))
+    else:
+        require(~chosen, ValueError("there are no values to place"))
 
 
 def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
@@ -104,16 +97,17 @@ def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
         raise ShapeError(f"a tensor of shape {x.shape} has no main diagonal")
     step = sum(contiguous(x.shape).strides)
     line = x.flat[: None if wrap else min(x.shape) * step : step]
-    line[...] = resize(val, line.size)
+    if as_tensor(val).size:
+        line[...] = f.resize(val, line.size)
 
 
 def choose(
     a: ArrayLike, choices: Sequence[ArrayLike], out: Tensor | None = None, mode: str = "raise"
 ) -> Tensor:
     """Return for each element the one of the array that `a` numbers."""
-    which, *options = broadcast_arrays(as_indices(a, len(choices), mode), *choices)
+    which, *options = f.broadcast_arrays(as_indices(a, len(choices), mode), *choices)
     require((which >= 0) & (which < len(options)), ValueError("there is no choice of this number"))
-    return deliver(read(take_along_axis(stack(options), which[None], 0)[0]), out)
+    return deliver(read(take_along_axis(f.stack(options), which[None], 0)[0]), out)
 
 
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
@@ -145,13 +139,13 @@ def apply_along_axis(
     func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Tensor:
     """Call a function on each row along an axis. The axes of its result take that axis's place."""
-    x = moveaxis(arr, axis, -1)
+    x = f.moveaxis(arr, axis, -1)
     outer, axis = x.shape[:-1], as_axis(axis, x.ndim)
-    rows = reshape(x, (math.prod(outer), x.shape[-1]))
-    results = stack([func1d(row, *args, **kwargs) for row in rows])
+    rows = f.reshape(x, (math.prod(outer), x.shape[-1]))
+    results = f.stack([func1d(row, *args, **kwargs) for row in rows])
     own = range(results.ndim - 1)
-    joined = reshape(results, outer + results.shape[1:])
-    return moveaxis(joined, [len(outer) + i for i in own], [axis + i for i in own])
+    joined = f.reshape(results, outer + results.shape[1:])
+    return f.moveaxis(joined, [len(outer) + i for i in own], [axis + i for i in own])
 
 
 def apply_over_axes(func: Callable[[Tensor, int], Tensor], a: ArrayLike, axes: Any) -> Tensor:
@@ -159,5 +153,5 @@ def apply_over_axes(func: Callable[[Tensor, int], Tensor], a: ArrayLike, axes: A
     x = as_tensor(a)
     for axis in as_axes(axes, x.ndim):
         result = func(x, axis)
-        x = result if result.ndim == x.ndim else expand_dims(result, axis)
+        x = result if result.ndim == x.ndim else f.expand_dims(result, axis)
     return x

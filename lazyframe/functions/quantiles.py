@@ -1,23 +1,15 @@
 """Medians and quantiles."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import numpy as np
 
+from lazyframe import functions as f
 from lazyframe.dtypes import FLOAT64, INEXACT, INT64, widened
 from lazyframe.functions.arithmetic import ceil, floor, maximum, minimum, rint
 from lazyframe.functions.bridge import Bridged
-from lazyframe.functions.choosing import where
-from lazyframe.functions.creation import full
-from lazyframe.functions.data_types import result_type
 from lazyframe.functions.folding import kept_shape, require
-from lazyframe.functions.logic import isnan
-from lazyframe.functions.positions import take_along_axis
-from lazyframe.functions.shaping import moveaxis, reshape
-from lazyframe.functions.sorting import sort
 from lazyframe.shapes import Shape, as_axes
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, common_dtype, deliver, operand
 from lazyframe.tensor.storage import read
@@ -34,28 +26,30 @@ class _Rows:
     def __init__(self, a: ArrayLike, axis: Any, keepdims: bool, skips_nan: bool) -> None:
         x = as_tensor(a)
         axes = as_axes(axis, x.ndim)
-        moved = moveaxis(x, axes, range(-len(axes), 0))
+        moved = f.moveaxis(x, axes, range(-len(axes), 0))
         outer, size = moved.shape[: x.ndim - len(axes)], math.prod(x.shape[i] for i in axes)
-        rows = reshape(moved, (math.prod(outer), size))
+        rows = f.reshape(moved, (math.prod(outer), size))
         self.shape: Shape = kept_shape(x.shape, axes) if keepdims else outer
-        self.rows = sort(rows) if size else full((len(rows), 1), math.nan, result_type(x, 1.0))
+        self.rows = (
+            f.sort(rows) if size else f.full((len(rows), 1), math.nan, f.result_type(x, 1.0))
+        )
         self.skips_nan = skips_nan and x.dtype in INEXACT
-        count = (~isnan(rows)).sum(1, keepdims=True) if self.skips_nan else as_tensor([[size]])
+        count = (~f.isnan(rows)).sum(1, keepdims=True) if self.skips_nan else as_tensor([[size]])
         self.last = maximum(count - 1, 0)
 
     def at(self, positions: Tensor) -> Tensor:
         """Return elements by their ranks, or the NaN of a row in which one counts."""
-        found = take_along_axis(self.rows, positions.astype(INT64), 1)
+        found = f.take_along_axis(self.rows, positions.astype(INT64), 1)
         largest = self.rows[:, -1:]
-        return found if self.skips_nan else where(isnan(largest), largest, found)
+        return found if self.skips_nan else f.where(f.isnan(largest), largest, found)
 
 
 def _median(a: ArrayLike, axis: Any, out: Any, keepdims: bool, skips_nan: bool) -> Tensor:
     rows = _Rows(a, axis, keepdims, skips_nan)
-    dtype = result_type(rows.rows, 1.0)
+    dtype = f.result_type(rows.rows, 1.0)
     low, high = (rows.at((rows.last + i) // 2).astype(widened(dtype)) for i in (0, 1))
-    middle = where(rows.last % 2 == 0, low, (low + high) / 2)
-    return deliver(as_node(reshape(middle, rows.shape), dtype), out)
+    middle = f.where(rows.last % 2 == 0, low, (low + high) / 2)
+    return deliver(as_node(f.reshape(middle, rows.shape), dtype), out)
 
 
 def _quantile(
@@ -73,7 +67,7 @@ def _quantile(
         return as_tensor(bridged(a, q, axis, out, False, method, keepdims, weights=weights))
     rows, shares = _Rows(a, axis, keepdims, skips_nan), as_tensor(q)
     require((shares >= 0) & (shares <= 1), ValueError("a quantile must be between 0 and 1"))
-    positions = rows.last * reshape(shares, (1, -1)).astype(FLOAT64)
+    positions = rows.last * f.reshape(shares, (1, -1)).astype(FLOAT64)
     if method in _ROUNDINGS or (method == "linear" and shares.dtype not in INEXACT):
         found = rows.at(_ROUNDINGS.get(method, floor)(positions))
     else:
@@ -82,8 +76,8 @@ def _quantile(
         low, high = (rows.at(minimum(below + i, rows.last)).astype(dtype) for i in (0, 1))
         weight = positions - below if method == "linear" else (ceil(positions) - below) / 2
         weight, gap = weight.astype(dtype), high - low
-        found = where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
-    return deliver(read(reshape(found.T, shares.shape + rows.shape)), out)
+        found = f.where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+    return deliver(read(f.reshape(found.T, shares.shape + rows.shape)), out)
 
 
 def _share(percent: ArrayLike) -> ArrayLike:

@@ -1,17 +1,13 @@
 """Totals, extremes, moments and running totals along axes."""
 
-from __future__ import annotations
-
 import builtins
 import math
 from typing import Any
 
 from lazyframe import dtypes
+from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT32, INT64, DType, as_dtype
-from lazyframe.errors import ShapeError
-from lazyframe.functions.arithmetic import imag, maximum, real, square
-from lazyframe.functions.folding import accumulated, for_total, reduced
-from lazyframe.functions.transcendental import sqrt
+from lazyframe.functions.folding import accumulated, folded, holding, only_axis, reduced
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.primitives.elementwise import Term, cast
@@ -21,7 +17,7 @@ from lazyframe.primitives.sources import Iota, literal
 from lazyframe.shapes import Layout, as_axes, as_axis, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver
 from lazyframe.tensor.recipes import memoised
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
@@ -45,7 +41,7 @@ def sum(
     where: ArrayLike = True,
 ) -> Tensor:
     """Add up along axes, by default all."""
-    return deliver(reduced(SUM, for_total(a, dtype), axis, keepdims, initial, where), out)
+    return folded(SUM, a, axis, dtype, out, keepdims, initial, where)
 
 
 def prod(
@@ -58,7 +54,7 @@ def prod(
     where: ArrayLike = True,
 ) -> Tensor:
     """Multiply along axes, by default all."""
-    return deliver(reduced(PRODUCT, for_total(a, dtype), axis, keepdims, initial, where), out)
+    return folded(PRODUCT, a, axis, dtype, out, keepdims, initial, where)
 
 
 def max(
@@ -70,7 +66,7 @@ def max(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the largest along axes, or NaN if there is one."""
-    return deliver(reduced(MAX, as_node(a), axis, keepdims, initial, where), out)
+    return folded(MAX, a, axis, None, out, keepdims, initial, where)
 
 
 def min(
@@ -82,7 +78,7 @@ def min(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the smallest along axes, or NaN if there is one."""
-    return deliver(reduced(MIN, as_node(a), axis, keepdims, initial, where), out)
+    return folded(MIN, a, axis, None, out, keepdims, initial, where)
 
 
 def all(
@@ -94,7 +90,7 @@ def all(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return whether all elements along axes are true."""
-    return deliver(reduced(PRODUCT, as_node(a, BOOL), axis, keepdims, where=where), out)
+    return folded(PRODUCT, a, axis, BOOL, out, keepdims, None, where)
 
 
 def any(
@@ -106,7 +102,7 @@ def any(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return whether any element along axes is true."""
-    return deliver(reduced(SUM, as_node(a, BOOL), axis, keepdims, where=where), out)
+    return folded(SUM, a, axis, BOOL, out, keepdims, None, where)
 
 
 def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Tensor:
@@ -114,10 +110,11 @@ def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> 
     return sum(as_node(a, BOOL), axis, keepdims=keepdims)
 
 
-def _for_moments(a: ArrayLike, dtype: Any) -> tuple[Node, DType]:
+def _for_moments(a: ArrayLike, dtype: Any, out: Any) -> tuple[Node, DType]:
     """Return the operand in the dtype that it is summed in, and the dtype of its mean."""
     x = as_node(a)
-    dtype = as_dtype(dtype) if dtype is not None else x.dtype if x.dtype in INEXACT else FLOAT64
+    own = x.dtype if x.dtype in INEXACT else FLOAT64
+    dtype = holding(own, out) if dtype is None else as_dtype(dtype)
     return cast(x, dtypes.widened(dtype)), dtype
 
 
@@ -139,26 +136,24 @@ def mean(
     where: ArrayLike = True,
 ) -> Tensor:
     """Return the arithmetic mean along axes."""
-    x, dtype = _for_moments(a, dtype)
+    x, dtype = _for_moments(a, dtype, out)
     total, count = reduced(SUM, x, axis, keepdims, where=where), _count(x, axis, keepdims, where)
     wide = x.dtype if x.dtype in INEXACT else FLOAT64
-    return deliver(cast(elementwise.divide(cast(total, wide), as_node(count, wide)), dtype), out)
-
-
-_mean = mean  # `var` and `std` have a keyword of that name
+    quotient = elementwise.divide(cast(total, wide), as_node(count, wide))
+    return deliver(cast(quotient, dtype), out, "unsafe")
 
 
 def squared_magnitude(x: Tensor) -> Tensor:
-    return square(real(x)) + square(imag(x)) if x.dtype in COMPLEX else square(x)
+    return f.square(f.real(x)) + f.square(f.imag(x)) if x.dtype in COMPLEX else f.square(x)
 
 
 def _variance(
     x: Node, axis: Any, ddof: Any, keepdims: bool, where: ArrayLike, mean: ArrayLike
 ) -> Tensor:
-    centre = _mean(x, axis, keepdims=True, where=where) if mean is None else mean
+    centre = f.mean(x, axis, keepdims=True, where=where) if mean is None else mean
     total = sum(squared_magnitude(wrap(x) - centre), axis, keepdims=keepdims, where=where)
     freedom = _count(x, axis, keepdims, where) - ddof
-    return total / (maximum if isinstance(freedom, Tensor) else builtins.max)(freedom, 0)
+    return total / (f.maximum if isinstance(freedom, Tensor) else builtins.max)(freedom, 0)
 
 
 @memoised
@@ -175,9 +170,9 @@ def var(
     correction: float = 0,
 ) -> Tensor:
     """Return the variance along axes. `ddof`, or `correction`, is subtracted from the count."""
-    x, dtype = _for_moments(a, dtype)
+    x, dtype = _for_moments(a, dtype, out)
     variance = _variance(x, axis, ddof or correction, keepdims, where, mean)
-    return deliver(as_node(variance, dtypes.component(dtype)), out)
+    return deliver(as_node(variance, dtypes.component(dtype)), out, "unsafe")
 
 
 @memoised
@@ -194,9 +189,9 @@ def std(
     correction: float = 0,
 ) -> Tensor:
     """Return the square root of `var`."""
-    x, dtype = _for_moments(a, dtype)
+    x, dtype = _for_moments(a, dtype, out)
     variance = _variance(x, axis, ddof or correction, keepdims, where, mean)
-    return deliver(as_node(sqrt(variance), dtypes.component(dtype)), out)
+    return deliver(as_node(f.sqrt(variance), dtypes.component(dtype)), out)
 
 
 def _first_extreme(kind: Reduction, x: Node, axis: int | None, keepdims: bool) -> Node:
@@ -250,20 +245,14 @@ def cumsum(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running sums along an axis, or along the flattened elements."""
-    return deliver(accumulated(SUM, for_total(a, dtype), axis), out)
+    return accumulated(SUM, a, axis, dtype, out)
 
 
 def cumprod(
     a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return running products along an axis, or along the flattened elements."""
-    return deliver(accumulated(PRODUCT, for_total(a, dtype), axis), out)
-
-
-def _with_axis(x: Node, axis: int | None) -> tuple[Node, int | None]:
-    if axis is None and x.ndim > 1:
-        raise ShapeError(f"a tensor of shape {x.shape} needs an `axis`")
-    return x, axis
+    return accumulated(PRODUCT, a, axis, dtype, out)
 
 
 def cumulative_sum(
@@ -276,7 +265,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Tensor:
     """Return running sums along an axis, starting with 0 if `include_initial`."""
-    return deliver(accumulated(SUM, *_with_axis(for_total(x, dtype), axis), include_initial), out)
+    return accumulated(SUM, x, only_axis(as_node(x), axis), dtype, out, include_initial)
 
 
 def cumulative_prod(
@@ -289,15 +278,14 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Tensor:
     """Return running products along an axis, starting with 1 if `include_initial`."""
-    node, axis = _with_axis(for_total(x, dtype), axis)
-    return deliver(accumulated(PRODUCT, node, axis, include_initial), out)
+    return accumulated(PRODUCT, x, only_axis(as_node(x), axis), dtype, out, include_initial)
 
 
 def ptp(
     a: ArrayLike, axis: Any = None, out: Tensor | None = None, keepdims: bool = False
 ) -> Tensor:
     """Return the range of the values along axes."""
-    return deliver(read(max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)), out)
+    return f.subtract(max(a, axis, out, keepdims), min(a, axis, None, keepdims), out)
 
 
 amax, amin = max, min

@@ -1,13 +1,12 @@
 """Views: other shapes and orders of the same elements."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any
 
 from lazyframe import shapes
 from lazyframe.errors import ShapeError
+from lazyframe.functions.folding import folded_axes
 from lazyframe.primitives import views
 from lazyframe.shapes import Layout, Shape, as_axes, as_axis, as_shape
 from lazyframe.tensor.operands import ArrayLike, as_tensor, new_array
@@ -115,7 +114,7 @@ def expand_dims(a: ArrayLike, axis: Any = 0) -> Tensor:
 def squeeze(a: ArrayLike, axis: Any = None) -> Tensor:
     """Return a view without some axes of size 1, by default all."""
     x = as_tensor(a)
-    gone = [i for i in as_axes(axis, x.ndim) if axis is not None or x.shape[i] == 1]
+    gone = [i for i in folded_axes(x, axis) if axis is not None or x.shape[i] == 1]
     if any(x.shape[i] != 1 for i in gone):
         raise ShapeError(f"axis {axis} of the shape {x.shape} is not of size 1")
     return reshape(x, [n for i, n in enumerate(x.shape) if i not in gone])

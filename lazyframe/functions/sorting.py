@@ -1,20 +1,16 @@
 """Sorting, searching what is sorted, and sets."""
 
-from __future__ import annotations
-
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyframe import functions as f
 from lazyframe.devices import CPU
 from lazyframe.dtypes import BOOL, COMPLEX64, COMPLEX128, INT64, INTEGER, UINT64, widened
 from lazyframe.errors import DTypeError
-from lazyframe.functions.choosing import flatnonzero, where
 from lazyframe.functions.folding import require
-from lazyframe.functions.joining import concatenate
-from lazyframe.functions.positions import as_indices, take_along_axis
-from lazyframe.functions.shaping import flip, moveaxis, ravel, size
+from lazyframe.functions.positions import as_indices
 from lazyframe.graph import ArrayType, Node, Op
 from lazyframe.primitives.arithmetic import less, minimum
 from lazyframe.primitives.elementwise import Term, equal
@@ -43,15 +39,17 @@ def _by_rows(op: Op, a: ArrayLike, axis: int | None, order: Any, descending: boo
     """Sort along an axis. Reversing before and after keeps equal elements in their order."""
     if order is not None:
         raise DTypeError("`order` names fields, and structured dtypes are not supported")
-    x = ravel(a) if axis is None else moveaxis(a, axis, -1)
-    rows = wrap(op(as_node(flip(x, -1) if descending else x, widened(x.dtype))))
+    x = f.ravel(a) if axis is None else f.moveaxis(a, axis, -1)
+    rows = wrap(op(as_node(f.flip(x, -1) if descending else x, widened(x.dtype))))
     if descending:
-        rows = flip(rows if type(op) is Sort else x.shape[-1] - 1 - rows, -1)
-    return moveaxis(rows, -1, axis or 0).astype(x.dtype if type(op) in (Sort, Partition) else INT64)
+        rows = f.flip(rows if type(op) is Sort else x.shape[-1] - 1 - rows, -1)
+    return f.moveaxis(rows, -1, axis or 0).astype(
+        x.dtype if type(op) in (Sort, Partition) else INT64
+    )
 
 
 def _ranks(a: ArrayLike, kth: Any, axis: int | None) -> set[int]:
-    count, ranks = size(a, axis), as_shape(kth)
+    count, ranks = f.size(a, axis), as_shape(kth)
     if count and not all(-count <= rank < count for rank in ranks):
         raise ValueError(f"kth={kth} is out of bounds for an axis of size {count}")
     return {rank % count for rank in ranks if count}
@@ -110,9 +108,11 @@ def argpartition(
 def lexsort(keys: ArrayLike, axis: int = -1) -> Tensor:
     """Return the positions that sort by the last key, then by the one before it, and so on."""
     first, *others = keys
+    if not as_tensor(first).ndim:  # one element is in order
+        return as_tensor(0)
     order = argsort(first, axis)
     for key in others:
-        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+        order = f.take_along_axis(order, argsort(f.take_along_axis(key, order, axis), axis), axis)
     return order
 
 
@@ -132,8 +132,8 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     edges, side = as_tensor(bins), "left" if right else "right"
     rises, falls = (edges[1:] >= edges[:-1]).all(), (edges[1:] <= edges[:-1]).all()
     require(rises | falls, ValueError("the bins must rise or fall throughout"))
-    found = searchsorted(where(rises, edges, flip(edges)), x, side)
-    return where(rises, found, edges.size - found)
+    found = searchsorted(f.where(rises, edges, f.flip(edges)), x, side)
+    return f.where(rises, found, edges.size - found)
 
 
 def isin(
@@ -145,7 +145,7 @@ def isin(
     kind: str | None = None,
 ) -> Tensor:
     """Return whether each element is among the members of another array."""
-    x, members = as_tensor(element), ravel(test_elements)
+    x, members = as_tensor(element), f.ravel(test_elements)
     if members.size <= MOST_MEMBERS_COMPARED:
         found = (x[..., None] == members).any(-1)
     else:
@@ -205,17 +205,17 @@ def unique(
 
 def _unique_by_sorting(x: Tensor, axis: int | None, equal_nan: bool) -> list[Tensor]:
     """Return all that `unique` can, computed where `x` is."""
-    items = ravel(x) if axis is None else moveaxis(x, axis, 0)
+    items = f.ravel(x) if axis is None else f.moveaxis(x, axis, 0)
     rows = items.reshape(len(items), -1)
     order = lexsort(rows.T[::-1])
     later, earlier = rows[order[1:]], rows[order[:-1]]
     differs = later != earlier
     if equal_nan and items.ndim == 1:
         differs &= (later == later) | (earlier == earlier)
-    is_first = concatenate([[True], differs.any(axis=1)])
-    firsts = flatnonzero(is_first)
+    is_first = f.concatenate([[True], differs.any(axis=1)])
+    firsts = f.flatnonzero(is_first)
     inverse = (is_first.cumsum() - 1)[argsort(order)].reshape(x.shape if axis is None else -1)
-    counts = concatenate([firsts[1:], [len(items)]]) - firsts
+    counts = f.concatenate([firsts[1:], [len(items)]]) - firsts
     return [x.take(order[firsts], axis), order[firsts], inverse, counts]
 
 

@@ -1,17 +1,15 @@
 """Roots, powers, exponentials, logarithms, and the circular and hyperbolic functions."""
 
-from __future__ import annotations
-
 import math
 
+from lazyframe import functions as f
 from lazyframe.dtypes import FLOAT64, SIGNED
-from lazyframe.functions.arithmetic import as_floating, imag, real
+from lazyframe.functions.arithmetic import as_floating
 from lazyframe.functions.folding import require
 from lazyframe.functions.ufuncs import apply, binary, ufunc
-from lazyframe.primitives import arithmetic, elementary
-from lazyframe.primitives.elementwise import where
+from lazyframe.primitives import elementary
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted
-from lazyframe.tensor.storage import read, wrap
+from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
 __all__ = [
@@ -172,9 +170,7 @@ def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """Return `log2(2**x1 + 2**x2)`, without overflow on the way."""
     dtype = logaddexp(x1, x2).dtype
     a, b = (wrap(as_node(x, dtype)) for x in (x1, x2))
-    larger = binary(arithmetic.maximum, a, b)
-    gap = wrap(where(read(a == b), as_node(0, a.dtype), read(abs(a - b))))
-    return larger + log1p(exp2(-gap)) * math.log2(math.e)
+    return f.maximum(a, b) + log1p(exp2(-f.where(a == b, 0, abs(a - b)))) * math.log2(math.e)
 
 
 @ufunc
@@ -183,9 +179,9 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     result = binary(elementary.power, x1, x2)
     if result.dtype not in SIGNED or not result.size or (type(x2) is int and x2 >= 0):
         return result
-    base, exponent = promoted(x1, x2)
-    require(wrap(exponent) >= 0, ValueError("integers to negative integer powers are not allowed"))
-    return binary(elementary.power, wrap(base), binary(arithmetic.maximum, wrap(exponent), 0))
+    exponent = wrap(as_node(x2, result.dtype))
+    require(exponent >= 0, ValueError("integers to negative integer powers are not allowed"))
+    return binary(elementary.power, x1, f.maximum(exponent, 0))
 
 
 @ufunc
@@ -209,7 +205,7 @@ def rad2deg(x: ArrayLike, /) -> Tensor:
 
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """Return the argument of a complex number."""
-    radians = atan2(imag(z) if as_tensor(z).dtype.kind == "c" else 0, real(z))
+    radians = atan2(f.imag(z) if as_tensor(z).dtype.kind == "c" else 0, f.real(z))
     return rad2deg(radians) if deg else radians
 
 
@@ -217,7 +213,7 @@ def sinc(x: ArrayLike) -> Tensor:
     """Return `sin(pi * x) / (pi * x)`, and 1 at zero."""
     y = math.pi * as_tensor(x)
     # The series has the right value and the first three derivatives at zero.
-    return wrap(where(read(y == 0), read(1 - y * y / 6), read(sin(y) / y)))
+    return f.where(y == 0, 1 - y * y / 6, sin(y) / y)
 
 
 pow = power

@@ -1,7 +1,5 @@
 """Applying elementwise primitives with NumPy's promotion, keywords and ufunc methods."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools
@@ -12,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from lazyframe import dtypes
+from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT16, FLOAT64, FLOATING, INT8, INTEGER, DType
+from lazyframe.functions import folding
 from lazyframe.functions.bridge import Bridged
-from lazyframe.functions.folding import accumulated, folded_axes, for_total, reduced
 from lazyframe.graph import Node
 from lazyframe.primitives import elementwise, reductions, trees, views
 from lazyframe.primitives.elementwise import Elementwise, cast
@@ -99,6 +98,14 @@ def binary(op: Elementwise, a: ArrayLike, b: ArrayLike) -> Tensor:
     return wrap(Node(op, (x, y), x.shape or y.shape, dtype, x.scopes, x.device or y.device))
 
 
+def converted(x: ArrayLike, dtype: DType, casting: str) -> Node:
+    """Return `x` in a dtype, if the rule `casting` allows that. A Python number is weak."""
+    value = operand(x)
+    own = common_dtype([value] if isinstance(value, Node) else [value, as_node(0, dtype)])
+    require_castable(own, dtype, casting)
+    return as_node(value, dtype)
+
+
 class ufunc:
     """An elementwise function, which also takes `out`, `where`, `dtype` and `casting`."""
 
@@ -138,30 +145,23 @@ class ufunc:
         order: str = "K",
         subok: bool = True,
     ) -> Tensor:
-        if dtype is not None:
-            dtype, operands = dtypes.as_dtype(dtype), [operand(x) for x in arrays]
-            if dtype is not BOOL:
-                for x in operands:
-                    own = x.dtype if isinstance(x, Node) else common_dtype([as_node(0, dtype), x])
-                    require_castable(own, dtype, casting)
-                arrays = tuple(wrap(as_node(x, dtype)) for x in operands)
-        result = read(self.function(*arrays))
-        result = cast(result, dtype or result.dtype)
+        out = out[0] if type(out) is tuple else out
+        dtype = None if dtype is None else dtypes.as_dtype(dtype)
+        if dtype is not None and dtype is not BOOL:
+            arrays = tuple(wrap(converted(x, dtype, casting)) for x in arrays)
+        result = as_node(self.function(*arrays), dtype)
         if where is not True:
-            old = (
-                as_node(0, result.dtype)
-                if out is None
-                else as_node(out[0] if type(out) is tuple else out)
-            )
-            require_castable(result.dtype, old.dtype, casting)
-            result = elementwise.where(as_node(where, BOOL), cast(result, old.dtype), old)
+            old = as_node(0, result.dtype) if out is None else as_node(out)
+            new = converted(result, old.dtype, casting)
+            result = elementwise.where(as_node(where, BOOL), new, old)
         return deliver(result, out, casting)
 
-    def _folded_operand(self, array: ArrayLike, dtype: Any) -> Node:
+    def _folded_operand(self, array: ArrayLike, dtype: Any, out: Any) -> Node:
+        x = folding.folded_operand(self._kind, array, dtype, out)
         if self._kind in (reductions.SUM, reductions.PRODUCT):
-            return for_total(array, dtype)
-        x = as_node(array, None if dtype is None else dtypes.as_dtype(dtype))
-        return cast(x, self.function(wrap(x), wrap(x)).dtype)
+            return x
+        nothing = wrap(views.zeros((0,), x.dtype))  # which has no value to be refused
+        return cast(x, self.function(nothing, nothing).dtype)
 
     def _combined(self, a: trees.Parts, b: trees.Parts) -> trees.Parts:
         return [read(self.function(wrap(a[0]), wrap(b[0])))]
@@ -177,50 +177,41 @@ class ufunc:
         where: ArrayLike = True,
     ) -> Tensor:
         """Combine the elements along axes."""
-        x = self._folded_operand(array, dtype)
+        x = self._folded_operand(array, dtype, out)
         if self._kind:
-            return deliver(reduced(self._kind, x, axis, keepdims, initial, where), out)
-        axes = folded_axes(x, axis)
+            return folding.folded(self._kind, x, axis, x.dtype, out, keepdims, initial, where)
+        axes = folding.folded_axes(x, axis)
         kept = [i for i in range(x.ndim) if i not in axes]
-        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in kept]
+        shape = folding.kept_shape(x.shape, axes) if keepdims else [x.shape[i] for i in kept]
         count = math.prod(x.shape[i] for i in axes)
+        initial = self.identity if initial is None else initial  # so hypot and gcd drop a sign
+        if initial is None and (not count or where is not True):
+            raise ValueError(f"this reduction with {self.__name__} needs `initial`")
         rows, masks = (
-            wrap(views.broadcast_to(node, x.shape)).transpose(*axes, *kept).reshape(count, *shape)
-            for node in (x, as_node(where, BOOL))
+            f.broadcast_to(each, x.shape).transpose(*axes, *kept).reshape(count, *shape)
+            for each in (x, where)
         )
         if self.__name__ in _REORDERABLE and where is True and count:
             rows = wrap(trees.tree_total(self._combined, [read(rows)])[0])
-            masks = masks[:1]
-        if initial is None and count == 1:  # so that hypot and gcd drop the sign
-            initial = self.identity
-        if initial is None and (not count or where is not True):
-            initial = self.identity
-            if initial is None:
-                raise ValueError(f"this reduction with {self.__name__} needs `initial`")
-        total = (
-            None if initial is None else views.broadcast_to(as_node(initial, x.dtype), (*shape,))
-        )
-        for row, mask in zip(rows, masks, strict=True):
-            new = read(self.function(total, row) if total else row)
-            total = (
-                elementwise.where(read(mask), new, total) if total and where is not True else new
-            )
-        assert total
-        return deliver(total, out)
+        total = rows[0] if initial is None else f.full(shape, initial, x.dtype)
+        for i in range(initial is None, len(rows)):
+            new = self.function(total, rows[i])
+            total = new if where is True else f.where(masks[i], new, total)
+        return deliver(read(total), out, "unsafe")
 
     def accumulate(
         self, array: ArrayLike, axis: int = 0, dtype: Any = None, out: Tensor | None = None
     ) -> Tensor:
         """Return the running results along an axis."""
-        x = self._folded_operand(array, dtype)
-        axis = as_axis(axis, x.ndim)
-        if self._kind or not x.size:
-            return deliver(accumulated(self._kind, x, axis) if self._kind else x, out)
-        if self.__name__ in _REORDERABLE:
-            return deliver(trees.tree_running(self._combined, [x], axis)[0], out)
-        parts = (wrap(views.slice_axis(x, axis, slice(i, i + 1))) for i in range(x.shape[axis]))
-        totals = itertools.accumulate(parts, self.function)
-        return deliver(views.concatenate([read(total) for total in totals], axis), out)
+        x = self._folded_operand(array, dtype, out)
+        axis = as_axis(folding.only_axis(x, axis), x.ndim)
+        if self._kind:
+            return folding.accumulated(self._kind, x, axis, x.dtype, out)
+        if x.size and self.__name__ in _REORDERABLE:
+            x = trees.tree_running(self._combined, [x], axis)[0]
+        elif x.size:
+            x = read(f.stack(itertools.accumulate(f.unstack(x, axis=axis), self.function), axis))
+        return deliver(x, out, "unsafe")
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Tensor:
         """Apply the function to each pair of an element of `a` and one of `b`."""
