@@ -23,20 +23,15 @@ def hessian_times(joints, direction):
     return lf.jvp(lf.grad(energy), (joints,), (direction,))[1]
 
 
-def on_arrays(function):
-    """Return a function with NumPy arrays as its results, which SciPy's C routines insist on."""
-    return lambda *args: lf.tree.map(np.asarray, function(*args))
-
-
 def main():
     along = np.linspace(0, 1, LINKS + 1)[1:-1]
     start = np.stack([along, -2.2 * along * (1 - along)], axis=1).ravel()
     extras = {
         "L-BFGS-B": {"tol": 1e-14},
-        "trust-ncg": {"tol": 1e-7, "hessp": on_arrays(hessian_times)},
+        "trust-ncg": {"tol": 1e-7, "hessp": hessian_times},
     }
     for method, extra in extras.items():
-        found = minimize(on_arrays(value_and_grad), start, jac=True, method=method, **extra)
+        found = minimize(value_and_grad, start, jac=True, method=method, **extra)
         sag = -found.x[1::2].min()
         print(f"{method}: energy {found.fun:.8f} and sag {sag:.4f} after {found.nit} steps")
     print(f"compilations: {value_and_grad.cache_info().misses}")

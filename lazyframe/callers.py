@@ -22,6 +22,10 @@ def user_frames(until: CodeType | None = None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def is_in_scipy(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("scipy.")
+
+
 def callee(frame: FrameType | None) -> str:
     """Return the name of the function that a frame is calling. One written in C has no frame."""
     if not frame or not (step := _callee_step(frame.f_code, frame.f_lasti)):

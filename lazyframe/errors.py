@@ -6,12 +6,12 @@ import linecache
 import os
 from typing import NoReturn
 
-from lazyframe.callers import user_frames
+from lazyframe.callers import is_in_scipy, user_frames
 
 
 def user_line() -> str:
-    """Return `file:line: source` for the innermost caller outside the library."""
-    if not (frame := next(user_frames(), None)):
+    """Return `file:line: source` for the innermost caller outside the library and SciPy."""
+    if not (frame := next((x for x in user_frames() if not is_in_scipy(x)), None)):
         return ""
     path, number = frame.f_code.co_filename, frame.f_lineno
     return f"{os.path.basename(path)}:{number}: {linecache.getline(path, number).strip()}"

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazyframe import dtypes
+from lazyframe.callers import is_in_scipy, user_frames
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
 from lazyframe.tensor.frames import RuntimeNumber
@@ -89,10 +90,11 @@ class Bridged:
         try:
             return concrete(as_node(x), leaves_graph=True)
         except TraceError as error:
-            raise TraceError(
-                f"{self.__name__} runs in NumPy, and {error.args[0]}",
-                remedy="Call it outside the transform, or compose it from lazyframe's functions.",
-            ) from None
+            remedy = "Call it outside the transform, or compose it from lazyframe's functions."
+            if self.__name__ in importlib.import_module("lazyframe.special").__all__:
+                remedy = f"Use lf.special.{self.__name__}."
+            problem = f"{self.__name__} runs in NumPy, and {error.args[0]}"
+            raise TraceError(problem, remedy=remedy) from None
 
 
 def _each(function: Callable[[Any], Any], x: Any) -> Any:
@@ -127,6 +129,9 @@ def borrow(module: ModuleType, name: str) -> Any:
 
 def dispatch(function: Any) -> Any:
     """Return what stands in for a function of NumPy's that was given a tensor."""
+    # SciPy makes NumPy arrays for its C routines with these, from what a user's function returns.
+    if function in (np.atleast_1d, np.atleast_2d) and is_in_scipy(next(user_frames())):
+        return lambda *arrays: function(*map(np.asarray, arrays))
     home = _NAMESPACES.get(getattr(function, "__module__", ""))
     ours = vars(importlib.import_module(home)).get(function.__name__) if home else None
     return ours or Bridged(function, function.__name__)

@@ -110,10 +110,11 @@ def _dtype_of(x: Any) -> DType:
 
 def astype(
     x: ArrayLike,
-    dtype: Any,
     /,
+    dtype: Any,
     order: str = "K",
     casting: str = "unsafe",
+    subok: builtins.bool = True,
     *,
     copy: builtins.bool = True,
     device: object = None,

@@ -23,8 +23,9 @@ def require_concrete(node: Node) -> None:
     for scope in node.scopes:
         if scope.is_abstract and scope.is_open:
             raise TraceError(
-                f"the value of a {node.type} is not known while {scope.name} traces",
-                remedy="Choose with lf.where, or return the tensor and look at it outside.",
+                f"the value of this {node.type} is not known while {scope.name} traces",
+                remedy="Choose with lf.where, or return the tensor and look at it outside. "
+                "Code that needs NumPy's arrays, as most of SciPy does, must run outside too.",
             )
         if scope.is_abstract:
             raise TraceError(

@@ -92,7 +92,7 @@ def _scalar(value: Any) -> Node:
     if node is None or node.shape or node.dtype not in FLOATING:
         raise TraceError(
             f"grad needs a real floating-point scalar, not {node.type if node else type(value)}",
-            remedy="Reduce the result with lf.sum, or return other values with has_aux=True.",
+            remedy="Reduce it with lf.sum, use lf.jacobian, or return the rest with has_aux=True.",
         )
     return node
 
