@@ -38,7 +38,7 @@ class Entry:
 
     def __init__(self, trace: Trace, script: Script, build: Build, plain: Plain) -> None:
         guards = Guards(trace, script)
-        self.graph = _Call(guards, plain).write(build)
+        _Call(guards, plain).write(build)
         self.run, self.is_spent = script.function(), trace.is_spent
         self._hopes, self._math, self._contents = guards.hopes, guards.math, guards.contents
 
@@ -72,7 +72,7 @@ class _Call:
         self.commits: list[str] = []
         self.memories: list[tuple[bool, Sequence[str]]] = []  # if it is written, and its arrays
 
-    def write(self, build: Build) -> Graph:
+    def write(self, build: Build) -> None:
         trace, script = self.trace, self.script
         results = Results(self.guards)
         self.outputs += results.nodes
@@ -111,7 +111,6 @@ class _Call:
         if trace.error:
             script.do(f"raise {script.name(trace.error)}")
         results.finish()
-        return graph
 
     def _device(self, graph: Graph) -> str:
         """Return where the graph runs: on a GPU, if one was asked for or holds a part of it."""

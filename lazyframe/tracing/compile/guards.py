@@ -108,6 +108,8 @@ class Guards:
             return
         if type(place.value) is Number:
             script.miss_if("type({}) is not {}", name, kind)
+            if id(place.value) in self.objects:  # a class's number, which an instance shows too
+                script.miss_if("{} is not {}", name, self.objects[id(place.value)])
         elif is_plain(value):
             self._guard_value(name, value)
             if is_number(value) and _can_stand_in(place):

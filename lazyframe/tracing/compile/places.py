@@ -88,7 +88,11 @@ class Place:
 
     def assign(self, value: Any) -> None:
         assert self.parent
-        self.source.assign(self.parent.value, value)
+        self.source.assign(self.source.home(self.parent.value), value)
+
+    def is_inherited(self) -> bool:
+        assert self.parent
+        return self.source.home(self.parent.value) is not self.parent.value
 
     def is_reshaped(self) -> bool:
         """Whether something was added or taken away, which `assign` cannot undo or repeat."""

@@ -137,7 +137,7 @@ def site_of(frame: types.FrameType) -> Hashable:
 
 def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> None:
     kind, name = steps[at].opname, steps[at].argval
-    if kind in ("LOAD_GLOBAL", "LOAD_NAME"):
+    if kind in ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL"):
         reads.globals[name].add(_use(reads, steps, at, file))
         if name in ("getattr", "hasattr"):
             _note_probe(reads, steps, at)
@@ -148,7 +148,7 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         if name == "globals":
             for text in (step.argval for step in steps if step.opname == "LOAD_CONST"):
                 reads.globals[str(text)].add(WHOLE)
-    elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
+    elif kind in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF", "DELETE_DEREF"):
         reads.cells[name].add(_use(reads, steps, at, file))
     elif kind in _ATTRIBUTES or kind == "DELETE_ATTR":
         reads.attributes[name].add(_use(reads, steps, at, file))

@@ -64,6 +64,14 @@ class Source:
     def step(self, access: Access, key: Hashable) -> Source:
         return Source(self, access, key)
 
+    def home(self, holder: Any) -> Any:
+        """Return the class that an attribute at this step is inherited from, or else the holder."""
+        if self.access is not ATTRIBUTE or self.own(holder) is not MISSING:
+            return holder
+        classes = (holder if isinstance(holder, type) else type(holder)).__mro__
+        home = next((cls for cls in classes if self.key in vars(cls)), None)
+        return home if home and not hasattr(vars(home)[self.key], "__set__") else holder
+
     def assign(self, holder: Any, value: Any) -> None:
         """Put a value at this step from a holder. `MISSING` takes away the one that is there."""
         if value is not MISSING:

@@ -21,7 +21,7 @@ from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile import inputs
 from lazyframe.tracing.compile.numbers import Ledger, Number, is_math, is_number, lifted
 from lazyframe.tracing.compile.places import access_to, items_of
-from lazyframe.tracing.compile.sources import ARGS, ATTRIBUTE, KWARGS, MISSING, Source
+from lazyframe.tracing.compile.sources import ARGS, ATTRIBUTE, KWARGS, Source
 
 
 def is_partial(tensor: Tensor) -> bool:
@@ -48,7 +48,7 @@ class StandIns:
         self._arguments = dict([*_walk(ARGS, args), *_walk(KWARGS, kwargs)])
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._tensors: dict[int, Tensor] = {}  # by what they stand for
-        self._changed: list[tuple[Any, Source, Any, Any]] = []
+        self._changed: list[tuple[Any, Source, Any]] = []
         self._copies: list[Any] = []
 
     def original(self, value: Any) -> Any:
@@ -110,9 +110,9 @@ class StandIns:
 
     def restore(self) -> None:
         """Put back the captured values."""
-        for holder, source, stand_in, before in reversed(self._changed):
+        for holder, source, stand_in in reversed(self._changed):
             if source.access.get(holder, source.key) is stand_in:
-                source.assign(holder, before)
+                source.assign(holder, self.original(stand_in))
 
     def copy_back(self) -> None:
         """Give the caller's containers what the function has left in their copies."""
@@ -157,20 +157,11 @@ class StandIns:
             self._replace(source.parent, tuple.__new__(type(holder), items))
             return
         if source not in self._arguments:
-            before = MISSING if _is_inherited(holder, source) else self.original(new)
-            self._changed.append((holder, source, new, before))
+            self._changed.append((holder := source.home(holder), source, new))
         elif id(holder) not in self._originals:
             self._replace(source.parent, holder := copy.copy(holder))
             self._copies.append(holder)
         source.assign(holder, new)
-
-
-def _is_inherited(holder: Any, source: Source) -> bool:
-    """Whether a source is an attribute that its holder has from a class."""
-    if source.access is not ATTRIBUTE:
-        return False
-    is_slot = hasattr(getattr(type(holder), source.key, None), "__set__")
-    return not is_slot and source.key not in vars(holder)
 
 
 def _walk(source: Source, value: Any) -> Iterator[tuple[Source, Any]]:

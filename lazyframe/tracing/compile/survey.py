@@ -75,9 +75,10 @@ class Survey:
         self._holders: dict[Place, dict[str, Any]] = {}  # each with what its classes have
         self._functions: dict[int, list[Place]] = defaultdict(list)  # by their code
         self._codes: dict[int, tuple[types.CodeType, Reads | None]] = {}
-        self._growing: set[int] = set()
+        self._growing: dict[int, dict[Any, Any]] = {}  # the first items of what is appended to
         self._probes: set[str] = set()
-        self._before: dict[Source, Any] = {}  # attributes that may be assigned, and read later
+        # By its holder and its key, the first value of what may be changed and only then be read.
+        self._before: dict[int, dict[Any, Any]] = defaultdict(dict)
         self._stored: dict[Source, Place] = {}  # what code assigns, where no read may lead
         self._stored_attributes: set[str] = set()
         self._is_reflective = False
@@ -99,10 +100,14 @@ class Survey:
         for source in (holder.source.step(access, key) for key in keys):
             self._stored.setdefault(source, Place(source, source.own(holder.value), holder))
 
+    def _earlier(self, holder: Place) -> dict[Any, Any]:
+        is_module = isinstance(holder.value, types.ModuleType)  # whose code sees them as globals
+        return self._before[id(vars(holder.value) if is_module else holder.value)]
+
     def _note_before(self, holder: Place, names: Set[str]) -> None:
         own = _attributes(holder.value)
         for name in names & own.keys():
-            self._before.setdefault(holder.source.step(ATTRIBUTE, name), own[name])
+            self._earlier(holder).setdefault(name, own[name])
 
     def _read_closure(self, function: Place, reads: Reads) -> None:
         fn = function.value
@@ -160,20 +165,24 @@ class Survey:
         source = parent.source.step(access, key)
         if source in self.places:
             return self.places[source]
-        return self._place(source, self._before.get(source, access.get(parent.value, key)), parent)
+        value = self._earlier(parent).get(key, access.get(parent.value, key))
+        return self._place(source, value, parent)
 
     def _visit(
         self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
     ) -> None:
         value = access.get(parent.value, key)
-        if type(value) in CONTAINERS and Use(need=Need.WRITE) in uses:
-            self._growing.add(id(value))
+        is_growing = type(value) in CONTAINERS and Use(need=Need.WRITE) in uses
+        if is_growing and id(value) not in self._growing:
+            self._growing[id(value)] = items_of(value)
             if (first := self._first.get(id(value))) and any(x.keys for x in first.uses):
                 self._want(first, [WHOLE])
         if matter := [use for use in uses if _matters(value, use)]:
             place = self._child(parent, access, key)
             place.name = name or place.name
             self._want(place, matter)
+        elif Use(need=Need.COUNT) in uses:
+            self._earlier(parent).setdefault(key, value)
 
     def _want(self, place: Place, uses: Iterable[Use]) -> None:
         place = place.same_as or place
@@ -254,11 +263,13 @@ class Survey:
 
     def _read_items(self, place: Place, use: Use) -> None:
         container = place.value
-        if id(container) in self._growing and use.keys:  # what is appended moves the other items
-            use = WHOLE
-        is_sequence = isinstance(container, SEQUENCES)
-        access = access_to(container)
+        is_sequence, access = isinstance(container, SEQUENCES), access_to(container)
         key = use.keys[0] if use.keys else None
+        # What is appended moves the other items, and one from the end has two keys.
+        is_moving = id(container) in self._growing and use.keys
+        is_from_end = is_sequence and isinstance(key, int) and key < 0
+        if is_moving or (is_from_end and (use.need is Need.COUNT or self._earlier(place))):
+            use, key = WHOLE, None
         if use.need is Need.STORE and len(use.keys) == 1:
             self._note_stores(place, access, use.keys)
         elif (use.keys and isinstance(container, Mapping) and key in container) or (
@@ -271,7 +282,8 @@ class Survey:
             if place.items is None:
                 place.items, place.length = items_of(container), len(container)
                 is_long = len(container) > MOST_PLAIN_ITEMS or isinstance(container, set)
-                place.is_bulk = is_long and all(map(is_plain, place.items.values()))
+                is_flat = all(map(is_plain, place.items.values()))
+                place.is_bulk = is_long and is_flat and not self._earlier(place)
             inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
             for key in () if place.is_bulk else items_of(container):
                 self._visit(place, access, key, [inner])

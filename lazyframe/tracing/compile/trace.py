@@ -199,6 +199,7 @@ class Trace(Recording):
             and traced.keys() <= stored
             and all(is_plain(leaf) or type(leaf) in (Tensor, Number) for leaf in leaves)
             and not any(place.is_reshaped() for place in self.watch.places.values())
+            and not any(place.is_inherited() for place in stores)
             and self.watch.is_repeatable()
         ):
             self.stores = stores

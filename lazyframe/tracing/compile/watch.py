@@ -26,7 +26,7 @@ from lazyframe.backends.parts import without_collection
 from lazyframe.callers import user_frames
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile.inputs import same_content
-from lazyframe.tracing.compile.places import Place, is_plain, is_same
+from lazyframe.tracing.compile.places import Place, has_items, is_plain, is_same
 from lazyframe.tracing.compile.reads import WHOLE, Origin, Reads, origin_of, reads_of, site_of
 from lazyframe.tracing.compile.sources import ATTRIBUTE, ENTRY, ITEM, MISSING, Source, fixed
 from lazyframe.tracing.compile.survey import Survey
@@ -88,13 +88,15 @@ class Watch(Survey):
         ]
 
     def is_repeatable(self) -> bool:
-        """Whether the code used no thread, advanced no iterator and wrote no NumPy array."""
+        """Whether the code used no thread, and changed no iterator, array or list that it read."""
         used = (x for x in self.places.values() if x.uses and (x.name or self._calls_next))
         is_advanced = any(
             issubclass(kind, Iterator) and not issubclass(kind, io.IOBase)
             for kind in {type(place.value) for place in used}
         )
         is_kept = all(same_content(place.value, place.content) for place in self.arrays)
+        grown = (x for x in self.places.values() if id(x.value) in self._growing and x.length)
+        is_kept = is_kept and all(has_items(x.value, self._growing[id(x.value)]) for x in grown)
         return is_kept and not (is_advanced or self._has_delegated)
 
     def note_take(self) -> Hashable:
