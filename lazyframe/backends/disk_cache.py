@@ -21,20 +21,19 @@ _BLOCK = 4096  # what a file takes at the least
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """Return the bytes kept for `key` by this version of the library, or build and keep them."""
     name = hashlib.sha256(_version() + key.encode(errors="surrogatepass")).hexdigest()
-    try:
-        path = _private_folder(_private_folder(config.cache_dir()) / f"code-{name[0]}") / name
-    except OSError:
-        return build()
+    path = None
     with contextlib.suppress(OSError):
+        path = _private_folder(_private_folder(config.cache_dir()) / f"code-{name[0]}") / name
         entry = _private(path).read_bytes()
         if entry[:32] == _checksum(name, entry[32:]):
             with contextlib.suppress(OSError):
                 path.touch()  # the entries that go first are those unused for longest
             return entry[32:]
     data = build()
-    with contextlib.suppress(OSError):
-        _write(path, _checksum(name, data) + data)
-        _trim(path.parent)
+    if path:
+        with contextlib.suppress(OSError):
+            _write(path, _checksum(name, data) + data)
+            _trim(path.parent)
     return data
 
 

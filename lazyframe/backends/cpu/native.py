@@ -74,7 +74,7 @@ def generate(graph: Graph, target: targets.Target) -> tuple[str, Image]:
     definitions: dict[str, None] = {}
     functions = []
     callees = {}
-    for number, family in enumerate(families(program.kernels())):
+    for number, family in enumerate(families(program)):
         functions.append(function := render(family, f"kernel{number}", target, definitions))
         for member in family.members:
             sizes = [*family.variables(member).values(), *family.numbers(member).values()]

@@ -49,7 +49,7 @@ class _Writer:
         self.variables = {size: self._word(number) for number, size in numbered}
         for number, buffer in enumerate(kernel.scratch):
             buffer.size = max(member.kernel.scratch[number].size for member in family.members)
-        self.plans, scratch = schedule(kernel, code.target, is_sized=not family.variable)
+        self.plans, scratch = schedule(family, code.target)
         copies = ((x.each.loads[0], x.staged) for x in self.plans if x.staged is not None)
         self.staged = {(new.buffer, new.index): old.index for new, old in copies}
         lasting = [x for plan in self.plans if plan.is_lasting for x in plan.each.writes]

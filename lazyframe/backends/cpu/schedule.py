@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyframe.backends.cpu import staging
+from lazyframe.backends.cpu.families import Family
 from lazyframe.backends.cpu.targets import Target
 from lazyframe.compiler.nests import as_product, by_stride
 from lazyframe.kernel.expr import Buffer, Load, Position, instructions
@@ -50,13 +51,11 @@ class Schedule:
     is_lasting: bool = False  # it fills scratch that serves all the runs of the kernel's rows
 
 
-def schedule(kernel: Kernel, target: Target, is_sized: bool) -> tuple[list[Schedule], list[Buffer]]:
-    """Return the schedules of a kernel's passes, and all the scratch that they need.
-
-    Unless `is_sized`, the code is to serve other extents and strides than the kernel's too.
-    """
+def schedule(family: Family, target: Target) -> tuple[list[Schedule], list[Buffer]]:
+    """Return the schedules of a family's passes, and all the scratch that they need."""
+    kernel, is_sized = family.model.kernel, not family.variable and not family.is_minor
     schedules, scratch = [], list(kernel.scratch)
-    scheduler = _Scheduler(kernel, target, is_sized)
+    scheduler = _Scheduler(kernel, target, is_sized, family.is_minor)
     for each in kernel.passes:
         chosen, epilogue = scheduler.choose(each), None
         loops, lanes = chosen.loops, chosen.lanes
@@ -107,7 +106,8 @@ def _next_slabs(plan: Schedule, runs: Axis) -> Iterator[Prefetch]:
 class _Scheduler:
     kernel: Kernel
     target: Target
-    is_sized: bool
+    is_sized: bool  # the code is for these extents and strides alone
+    is_minor: bool  # it is to be short: one vector at a time, of neighbours
 
     def choose(self, each: Pass) -> Schedule:
         data = [x for x in each.exprs if x.axes and not isinstance(x, Position)]
@@ -115,12 +115,16 @@ class _Scheduler:
         base, registers = self.target.vector_bytes // widest, self.target.registers
         serial = each.ordered.union(*(by.axes for x in each.stores for by in shifts(x)))
         choices = [axis for axis in reversed(each.axes) if axis not in serial]
+        if self.is_minor:
+            choices = [axis for axis in choices if _is_contiguous(each, axis)]
         lanes = min([*choices, None], key=lambda axis: self.cost(each, axis, base))
         product = as_product(each)
         chosen = Schedule(each, _loop_order(each, lanes), lanes, block=256 if product else 16)
         if lanes is None:
             return chosen
-        chosen.base = min(base, power_of_two(lanes.extent))
+        chosen.base = chosen.width = min(base, power_of_two(lanes.extent))
+        if self.is_minor:
+            return chosen
         size = max(1, each.instructions)
         vectors = -(-lanes.extent // base)
         strided = [x for x in each.accesses if self.is_strided(x, chosen.loops, lanes)]
@@ -218,6 +222,10 @@ class _Scheduler:
 
 def _is_far(access: Load | Store, axis: Axis) -> bool:
     return bytes_apart(access, axis) >= 1024 and access.buffer.nbytes > staging.MOST_STAGED_BYTES
+
+
+def _is_contiguous(each: Pass, lanes: Axis) -> bool:
+    return not any(_is_gather(x, lanes) or abs(x.index.stride(lanes)) > 1 for x in each.accesses)
 
 
 def _is_gather(access: Load | Store, lanes: Axis) -> bool:

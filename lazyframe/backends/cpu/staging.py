@@ -25,14 +25,13 @@ def is_worth_staging(old: Load, loops: list[Axis], lanes: Axis) -> bool:
 
 
 def has_awkward_epilogue(each: Pass, lanes: Axis) -> bool:
-    """Whether the lanes of a product's results would crowd the cache."""
-    if not as_product(each) or lanes in each.reduced:
+    """Whether what follows a product's totals would have to move their lanes one by one."""
+    stores_terms = any(store.axes & each.reduced for store in each.stores)
+    if not as_product(each) or lanes in each.reduced or stores_terms:
         return False
     late = [x for x in each.accesses if x.axes.isdisjoint(each.reduced) and x.axes - {lanes}]
     fits = volume(each.parallel) * each.folds[0].dtype.itemsize <= MOST_STAGED_BYTES // 4
-    return fits and any(
-        bytes_apart(x, lanes) % CROWDING == 0 for x in late if x.index.stride(lanes)
-    )
+    return fits and any(abs(x.index.stride(lanes)) > 1 for x in late)
 
 
 def with_staged_load(
