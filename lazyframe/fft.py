@@ -5,6 +5,7 @@ from typing import Any
 from lazyframe import functions as f
 from lazyframe.dtypes import COMPLEX, COMPLEX64, FLOAT64, INEXACT, promote, widened
 from lazyframe.errors import DTypeError, ShapeError
+from lazyframe.functions.folding import require_choice
 from lazyframe.functions.shaping import along
 from lazyframe.primitives.fft import OPPOSITE_NORMS, Fourier
 from lazyframe.shapes import as_axes, as_axis, as_shape
@@ -19,8 +20,7 @@ __all__ = [
 
 
 def _norm(norm: str | None) -> str:
-    if norm is not None and norm not in OPPOSITE_NORMS:
-        raise ValueError(f"there is no norm {norm!r}: choose from {list(OPPOSITE_NORMS)}")
+    require_choice(norm, [None, *OPPOSITE_NORMS], "norm")
     return norm or "backward"
 
 

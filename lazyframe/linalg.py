@@ -12,7 +12,7 @@ from lazyframe import runtime
 from lazyframe.dtypes import FLOAT64, INEXACT, INT32, component, promote, widened
 from lazyframe.errors import ShapeError
 from lazyframe.functions import matmul, matrix_transpose, tensordot, vecdot
-from lazyframe.functions.folding import inexact, kept_shape, require
+from lazyframe.functions.folding import inexact, kept_shape, require, require_choice
 from lazyframe.functions.products import multi_dot
 from lazyframe.functions.reductions import squared_magnitude
 from lazyframe.graph import Node
@@ -107,8 +107,7 @@ def solve_triangular(
     """Solve with one triangle of `a`, or with its transpose ("T", 1) or adjoint ("C", 2)."""
     if as_tensor(b).ndim == 1:
         return solve_triangular(a, as_tensor(b)[:, None], trans, lower, unit_diagonal)[..., 0]
-    if trans not in (0, 1, 2, "N", "T", "C"):
-        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    require_choice(trans, [0, 1, 2, "N", "T", "C"], "trans")
     x, y = map(wrap, _matrices(a, b))
     if trans not in (0, "N"):
         x, lower = x.mT if trans in (1, "T") else _adjoint(x), not lower
@@ -158,8 +157,7 @@ def expm(A: ArrayLike) -> Tensor:
 
 
 def _eigh(a: ArrayLike, triangle: Any, with_vectors: bool) -> list[Tensor]:
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}")
+    require_choice(triangle.upper(), ["L", "U"], "UPLO")
     return _run(linalg.Eigh(with_vectors, triangle.upper()), _matrices(a), _DIVERGED)
 
 
@@ -185,8 +183,7 @@ def eigvals(a: ArrayLike) -> Tensor:
 
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """Return a factor with orthonormal columns and an upper triangular one, or that alone ("r")."""
-    if mode not in ("reduced", "complete", "r"):
-        raise ValueError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
+    require_choice(mode, ["reduced", "complete", "r"], "mode")
     factors = _run(linalg.QR(mode == "complete"), _matrices(a, square=False), "QR failed")
     return factors[1] if mode == "r" else QRResult(*factors)
 

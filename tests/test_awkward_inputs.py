@@ -26,6 +26,13 @@ CALLS = {
     "a sum into integers": lambda xp: xp.sum(xp.array([0.75, 0.75]), out=xp.zeros((), int)),
     "one element and an identity": lambda xp: xp.hypot.reduce(xp.array([-2.0])),
     "a negative base": lambda xp: xp.power.accumulate(xp.array([-3, 2])),
+    "a clip to bytes": lambda xp: xp.clip([-1.5, 9.5], 0, 5, xp.ones(2, "u1"), casting="unsafe"),
+    "clipping some": lambda xp: xp.clip([-1, 9], 0, 5, xp.ones(2), where=[True, False]),
+    "clipping as floats": lambda xp: xp.clip([-1, 9], 0, 5, dtype="f4"),
+    "a first out alone": lambda xp: written(lambda out: xp.modf([1.5, 2.25], out), xp.ones(2)),
+    "some of a pair": lambda xp: xp.stack(
+        xp.divmod([7, 8], 3, out=(xp.ones(2), xp.ones(2)), where=[True, False])
+    ),
     "a vector needs no axis": lambda xp: xp.add.accumulate(xp.arange(3), None),
     "one axis in a tuple": lambda xp: xp.cumulative_sum(xp.ones((2, 2)), axis=(0,)),
     "a power of bools": lambda xp: xp.power(xp.array([True]), xp.array([True])),
@@ -84,3 +91,7 @@ def test_compiled_code_follows_the_settings_of_layers():
     assert run(ROW).shape == run(ROW).shape == (1, 1, 2) and run.cache_info().misses == 1
     pool.stride, softmax.dim = 1, 0
     assert run(ROW).tolist() == [[[1, 1, 1, 1]]]
+
+
+def test_instance_norm_may_learn_a_scale_alone():
+    assert list(lf.nn.InstanceNorm1d(3, affine=True, bias=False).state_dict()) == ["weight"]

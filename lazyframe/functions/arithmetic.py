@@ -8,7 +8,7 @@ import numpy as np
 from lazyframe import dtypes
 from lazyframe.dtypes import BOOL, COMPLEX, FLOAT64, INEXACT, INT8, INTEGER
 from lazyframe.errors import DTypeError
-from lazyframe.functions.ufuncs import apply, binary, ufunc
+from lazyframe.functions.ufuncs import apply, binary, converted, deliver_pair, deliver_where, ufunc
 from lazyframe.graph import Node
 from lazyframe.primitives import arithmetic, elementwise, views
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver, promoted
@@ -209,13 +209,11 @@ def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return wrap(elementwise.where(read(x == 0), middle, read(maximum(sign(x), 0))))
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
+def divmod(
+    x1: ArrayLike, x2: ArrayLike, /, *outs: Any, out: Any = (), where: Any = True
+) -> tuple[Tensor, Tensor]:
     """Return `x1 // x2` and `x1 % x2`."""
-    return deliver_pair(floor_divide(x1, x2), remainder(x1, x2), out)
-
-
-def deliver_pair(first: Tensor, second: Tensor, out: Any) -> tuple[Tensor, Tensor]:
-    return deliver(read(first), out[0]), deliver(read(second), out[1])
+    return deliver_pair(floor_divide(x1, x2), remainder(x1, x2), outs or out, where)
 
 
 @ufunc
@@ -277,6 +275,9 @@ def clip(
     *,
     a_min: ArrayLike = None,
     a_max: ArrayLike = None,
+    where: ArrayLike = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
 ) -> Tensor:
     """Limit the values to an interval. A bound of None is open."""
     x = as_tensor(a)
@@ -286,7 +287,9 @@ def clip(
         high = None if isinstance(high, int) and high >= np.iinfo(x.dtype).max else high
     result, *bounds = promoted(x, *[bound for bound in (low, high) if bound is not None])
     result = result if low is None else arithmetic.maximum(result, bounds[0])
-    return deliver(result if high is None else arithmetic.minimum(result, bounds[-1]), out)
+    result = result if high is None else arithmetic.minimum(result, bounds[-1])
+    result = result if dtype is None else converted(result, dtypes.as_dtype(dtype), casting)
+    return deliver_where(result, out, where, casting)
 
 
 abs, conj, mod, true_divide, around, fix = absolute, conjugate, remainder, divide, round, trunc

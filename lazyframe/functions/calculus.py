@@ -6,7 +6,7 @@ from typing import Any
 from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, FLOAT64, INEXACT, promote, widened
 from lazyframe.errors import ShapeError
-from lazyframe.functions.folding import inexact, kept_shape
+from lazyframe.functions.folding import inexact, kept_shape, require_choice
 from lazyframe.functions.shaping import along
 from lazyframe.primitives import correlation
 from lazyframe.primitives.elementwise import cast
@@ -142,8 +142,7 @@ def _slide(long: Tensor, short: Tensor, mode: str) -> Tensor:
         raise ShapeError("it takes two vectors that are not empty")
     reach = short.size - 1
     margins = {"valid": (0, 0), "same": (reach - reach // 2, reach // 2), "full": (reach, reach)}
-    if mode not in margins:
-        raise ValueError(f"there is no mode {mode!r}: choose from {list(margins)}")
+    require_choice(mode, margins, "mode")
     a, b = promoted(long, short)
     wide = widened(a.dtype)
     return wrap(cast(correlation.correlate(cast(a, wide), cast(b, wide), *margins[mode]), a.dtype))

@@ -134,8 +134,8 @@ def full(
     device: object = None,
 ) -> Tensor:
     """Return a tensor filled with a value."""
-    shape, value = _new_shape(shape), as_node(fill_value, optional_dtype(dtype))
-    return new_array(created(views.broadcast_to(fitted(value, value.dtype, shape), shape), device))
+    shape, dtype = _new_shape(shape), optional_dtype(dtype)
+    return new_array(created(views.broadcast_to(fitted(fill_value, dtype, shape), shape), device))
 
 
 def zeros(

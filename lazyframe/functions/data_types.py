@@ -9,6 +9,7 @@ import numpy as np
 from lazyframe import dtypes
 from lazyframe.dtypes import DType, as_dtype
 from lazyframe.errors import DTypeError
+from lazyframe.functions.folding import require_choice
 from lazyframe.tensor import operands
 from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.operands import NUMBERS, ArrayLike, as_node, as_tensor, new_array
@@ -152,8 +153,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
         return any(isdtype(dtype, one) for one in kind)
     if not isinstance(kind, str):
         return as_dtype(dtype) is as_dtype(kind)
-    if kind not in KINDS:
-        raise ValueError(f"there is no kind of dtype {kind!r}: choose from {list(KINDS)}")
+    require_choice(kind, KINDS, "a kind of dtype")
     return np.dtype(dtype) in KINDS[kind]
 
 

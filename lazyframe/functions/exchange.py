@@ -1,7 +1,5 @@
 """Handing values to Python and to other libraries."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Callable

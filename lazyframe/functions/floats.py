@@ -6,8 +6,8 @@ from typing import Any
 from lazyframe import functions as f
 from lazyframe.dtypes import COMPLEX, FLOAT64, INEXACT, INT32, INT64
 from lazyframe.errors import DTypeError
-from lazyframe.functions.arithmetic import as_floating, deliver_pair
-from lazyframe.functions.ufuncs import ufunc
+from lazyframe.functions.arithmetic import as_floating
+from lazyframe.functions.ufuncs import deliver_pair, ufunc
 from lazyframe.primitives.arithmetic import make_complex
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, deliver
 from lazyframe.tensor.storage import read
@@ -31,11 +31,11 @@ def _split(x: Tensor) -> tuple[Tensor, Tensor]:
     return _times_power_of_two(x, -exponent), exponent
 
 
-def frexp(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
+def frexp(x: ArrayLike, /, *outs: Any, out: Any = (), where: Any = True) -> tuple[Tensor, Tensor]:
     """Return a fraction of magnitude in [0.5, 1), and the power of two that it is scaled by."""
     x = as_floating(x)
     fraction, exponent = _split(x.astype(FLOAT64))
-    return deliver_pair(fraction.astype(x.dtype), exponent.astype(INT32), out)
+    return deliver_pair(fraction.astype(x.dtype), exponent.astype(INT32), outs or out, where)
 
 
 @ufunc
@@ -49,10 +49,11 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return _times_power_of_two(fraction, exponent).astype(x.dtype)
 
 
-def modf(x: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
+def modf(x: ArrayLike, /, *outs: Any, out: Any = (), where: Any = True) -> tuple[Tensor, Tensor]:
     """Return the fractional and the whole part, both with the sign of `x`."""
     x = as_floating(x)
-    return deliver_pair(f.copysign(f.where(f.isinf(x), 0, x - f.trunc(x)), x), f.trunc(x), out)
+    fraction = f.copysign(f.where(f.isinf(x), 0, x - f.trunc(x)), x)
+    return deliver_pair(fraction, f.trunc(x), outs or out, where)
 
 
 @ufunc

@@ -1,6 +1,7 @@
 """What the chapters share: reductions and running totals with NumPy's options, and checks."""
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 from lazyframe import dtypes
@@ -113,3 +114,8 @@ def accumulated(
 def require(holds: ArrayLike, error: Exception) -> None:
     """Raise `error` unless a condition holds everywhere: now, or when the traced code runs."""
     current.get().check(reduced(PRODUCT, as_node(holds, BOOL), None), error)
+
+
+def require_choice(value: object, choices: Collection[object], name: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")

@@ -10,6 +10,7 @@ from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, INT64, as_dtype, promote
 from lazyframe.errors import ShapeError
 from lazyframe.functions.creation import iota
+from lazyframe.functions.folding import require_choice
 from lazyframe.shapes import as_shape
 from lazyframe.tensor.operands import ArrayLike, as_node, as_tensor, promoted
 from lazyframe.tensor.placing import created
@@ -116,8 +117,7 @@ def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Tensor, ...]:
     """Return the coordinates of the grid that vectors span."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    require_choice(indexing, ["xy", "ij"], "indexing")
     grids = _crossed([f.ravel(x) for x in xi])
     if indexing == "xy" and len(grids) > 1:
         grids = tuple(x.swapaxes(0, 1) for x in grids)

@@ -8,7 +8,7 @@ from lazyframe import functions as f
 from lazyframe.dtypes import BOOL, INT64
 from lazyframe.errors import ShapeError
 from lazyframe.functions.creation import iota
-from lazyframe.functions.folding import require
+from lazyframe.functions.folding import require, require_choice
 from lazyframe.functions.shaping import along
 from lazyframe.shapes import as_axes, as_axis, as_shape, contiguous
 from lazyframe.tensor.operands import ArrayLike, as_tensor, deliver, require_castable, writable
@@ -27,8 +27,7 @@ def as_indices(indices: ArrayLike, size: int = 0, mode: str = "raise") -> Tensor
     if x.size:
         require_castable(x.dtype, INT64)
     x = x.astype(INT64)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"there is no mode {mode!r}: choose 'raise', 'wrap' or 'clip'")
+    require_choice(mode, ["raise", "wrap", "clip"], "mode")
     return x % size if mode == "wrap" else f.clip(x, 0, size - 1) if mode == "clip" else x
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from lazyframe import shapes
 from lazyframe.errors import ShapeError
-from lazyframe.functions.folding import folded_axes
+from lazyframe.functions.folding import folded_axes, require_choice
 from lazyframe.primitives import views
 from lazyframe.shapes import Layout, Shape, as_axes, as_axis, as_shape
 from lazyframe.tensor.operands import ArrayLike, as_tensor, new_array
@@ -42,8 +42,7 @@ def reshape(a: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
     x, wanted = as_tensor(a), as_shape(shape)
     if order == "F":
         return reshape(x.T, wanted[::-1], copy=copy).T
-    if order not in ("C", "A", "K", None):
-        raise ValueError(f"there is no order {order!r}")
+    require_choice(order, ("C", "F", "A", "K", None), "order")
     base, layout = located(x)
     shape, reshaped = _reshaped(layout, wanted)
     if reshaped and not copy:

@@ -9,7 +9,7 @@ from lazyframe import functions as f
 from lazyframe.devices import CPU
 from lazyframe.dtypes import BOOL, COMPLEX64, COMPLEX128, INT64, INTEGER, UINT64, widened
 from lazyframe.errors import DTypeError
-from lazyframe.functions.folding import require
+from lazyframe.functions.folding import require, require_choice
 from lazyframe.functions.positions import as_indices
 from lazyframe.graph import ArrayType, Node, Op
 from lazyframe.primitives.arithmetic import less, minimum
@@ -120,8 +120,7 @@ def searchsorted(
     a: ArrayLike, v: ArrayLike, side: Any = "left", sorter: ArrayLike = None
 ) -> Tensor:
     """Return where values would go into a sorted vector, on one side of any that equal them."""
-    if side not in ("left", "right"):
-        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    require_choice(side, ["left", "right"], "side")
     ordered = as_tensor(a) if sorter is None else as_tensor(a)[as_indices(sorter)]
     nodes = promoted(ordered, as_tensor(v))
     return wrap(SearchSorted(side)(*(as_node(x, widened(x.dtype)) for x in nodes)))

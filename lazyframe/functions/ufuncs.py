@@ -106,6 +106,21 @@ def converted(x: ArrayLike, dtype: DType, casting: str) -> Node:
     return as_node(value, dtype)
 
 
+def deliver_where(result: Node, out: Any, where: ArrayLike, casting: str = "same_kind") -> Tensor:
+    """Do what `deliver` does, but leave the old values, or zeros, where a condition fails."""
+    out = out[0] if type(out) is tuple else out
+    if where is not True:
+        old = as_node(0, result.dtype) if out is None else as_node(out)
+        result = elementwise.where(as_node(where, BOOL), converted(result, old.dtype, casting), old)
+    return deliver(result, out, casting)
+
+
+def deliver_pair(a: Tensor, b: Tensor, outs: Any, where: ArrayLike) -> tuple[Tensor, Tensor]:
+    """Deliver the two results of a function, which may have an `out` for the first or for both."""
+    first, second = [*outs, None, None][:2]
+    return deliver_where(read(a), first, where), deliver_where(read(b), second, where)
+
+
 class ufunc:
     """An elementwise function, which also takes `out`, `where`, `dtype` and `casting`."""
 
@@ -145,16 +160,10 @@ class ufunc:
         order: str = "K",
         subok: bool = True,
     ) -> Tensor:
-        out = out[0] if type(out) is tuple else out
         dtype = None if dtype is None else dtypes.as_dtype(dtype)
         if dtype is not None and dtype is not BOOL:
             arrays = tuple(wrap(converted(x, dtype, casting)) for x in arrays)
-        result = as_node(self.function(*arrays), dtype)
-        if where is not True:
-            old = as_node(0, result.dtype) if out is None else as_node(out)
-            new = converted(result, old.dtype, casting)
-            result = elementwise.where(as_node(where, BOOL), new, old)
-        return deliver(result, out, casting)
+        return deliver_where(as_node(self.function(*arrays), dtype), out, where, casting)
 
     def _folded_operand(self, array: ArrayLike, dtype: Any, out: Any) -> Node:
         x = folding.folded_operand(self._kind, array, dtype, out)

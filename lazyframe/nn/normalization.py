@@ -258,9 +258,11 @@ class _InstanceNorm(GroupNorm):
         track_running_stats: bool = False,
         device: object = None,
         dtype: Any = None,
+        *,
+        bias: bool = True,
     ) -> None:
         refuse(track_running_stats=track_running_stats)
-        super().__init__(num_features, num_features, eps, affine, device, dtype)
+        super().__init__(num_features, num_features, eps, affine, device, dtype, bias=bias)
 
     def forward(self, input: Any) -> lf.Tensor:
         require_rank(x := lf.asarray(input), [self._rank + 1, self._rank + 2], type(self).__name__)

@@ -5,8 +5,8 @@ import typing as _typing
 import numpy as _numpy
 
 from lazyframe.random.generator import Generator as Generator
+from lazyframe.random.generator import RandomState as RandomState
 from lazyframe.random.generator import default_rng as default_rng
-from lazyframe.random.legacy import RandomState as RandomState
 
 global_generator = RandomState()
 

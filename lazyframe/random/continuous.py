@@ -7,10 +7,10 @@ from typing import Any
 import lazyframe as lf
 from lazyframe.dtypes import FLOAT64
 from lazyframe.errors import ShapeError, TraceError
+from lazyframe.functions.folding import require_choice
 from lazyframe.random.counts import poisson
-from lazyframe.random.gammas import gamma, log_gamma
 from lazyframe.random.recurring import recurring
-from lazyframe.random.rejection import sample
+from lazyframe.random.rejection import gamma, log_gamma, sample
 from lazyframe.random.stream import Stream, draw_shape, filled_shape, floating, require
 from lazyframe.shapes import Shape
 from lazyframe.tensor.operands import ArrayLike, as_node, deliver, is_known
@@ -209,12 +209,8 @@ class Continuous(Stream):
         mean, cov = real(mean), real(cov)
         if mean.ndim != 1 or cov.shape != mean.shape * 2:
             raise ShapeError(f"a mean of shape {mean.shape} has no cov of shape {cov.shape}")
-        if method not in ("svd", "eigh", "cholesky"):
-            raise ValueError(f"method must be 'svd', 'eigh' or 'cholesky', not {method!r}")
-        if check_valid not in ("warn", "raise", "ignore"):
-            raise ValueError(
-                f"check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}"
-            )
+        require_choice(method, ["svd", "eigh", "cholesky"], "method")
+        require_choice(check_valid, ["warn", "raise", "ignore"], "check_valid")
         root = lf.linalg.cholesky(cov) if method == "cholesky" else _root(cov, check_valid, tol)
         return self.standard_normal(vector_shape(size, mean)) @ root.T + real(mean)
 

@@ -8,9 +8,8 @@ from lazyframe.dtypes import INT64
 from lazyframe.errors import ShapeError
 from lazyframe.random import counts
 from lazyframe.random.continuous import real, vector_shape
-from lazyframe.random.gammas import gamma
 from lazyframe.random.recurring import recurring
-from lazyframe.random.rejection import sample
+from lazyframe.random.rejection import gamma, sample
 from lazyframe.random.stream import Stream, draw_shape, require
 from lazyframe.shapes import Shape
 from lazyframe.tensor.operands import ArrayLike

@@ -12,7 +12,7 @@ from lazyframe.dtypes import FLOATING, INT64, UINT64
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.random.continuous import Continuous, real
 from lazyframe.random.discrete import Discrete
-from lazyframe.random.stream import draw_shape, require
+from lazyframe.random.stream import draw_shape, initial_state, require
 from lazyframe.shapes import Shape, as_axis
 from lazyframe.tensor.operands import ArrayLike, deliver, writable
 from lazyframe.tensor.storage import read
@@ -111,6 +111,40 @@ class Generator(Continuous, Discrete):
         is_repeat = lf.zeros(draws, bool)
         is_repeat[order[1:]] = values[order[1:]] == values[order[:-1]]
         return values[lf.argsort(is_repeat, stable=True)[:count]]
+
+
+class RandomState(Generator):
+    """A generator that also has NumPy's older names."""
+
+    def seed(self, seed: Any = None) -> None:
+        """Start again from a seed."""
+        self.set_state(initial_state(seed))
+
+    def get_state(self) -> Tensor:
+        """Return a copy of the state."""
+        return self.state.copy()
+
+    def set_state(self, state: ArrayLike) -> None:
+        """Go on from a state that `get_state` gave."""
+        self.state[...] = state
+
+    def rand(self, *shape: int) -> Tensor:
+        """Return numbers that are uniform in [0, 1)."""
+        return self.random(shape)
+
+    def random_sample(self, size: Any = None) -> Tensor:
+        """Return numbers that are uniform in [0, 1)."""
+        return self.random(size)
+
+    def randn(self, *shape: int) -> Tensor:
+        """Return normal numbers of mean 0 and variance 1."""
+        return self.standard_normal(shape)
+
+    def randint(
+        self, low: ArrayLike, high: ArrayLike = None, size: Any = None, dtype: Any = int
+    ) -> Tensor:
+        """Return integers from `low` up to `high`, or from 0 up to `low`."""
+        return self.integers(low, high, size, dtype)
 
 
 def _items(x: ArrayLike) -> Any:
