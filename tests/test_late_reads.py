@@ -1,5 +1,6 @@
 """State that a compiled function changes, and that a function which it calls then reads."""
 
+import array
 import collections
 import types
 
@@ -137,6 +138,33 @@ def test_a_number_of_a_class_is_an_input_until_an_instance_hides_it():
             second.rate = 100.0
         assert float(both(lf.ones(()))) == first.rate + second.rate
     assert both.cache_info().misses <= 3
+
+
+def test_an_assignment_that_names_nothing_happens_at_each_call():
+    holder = types.SimpleNamespace(a=1, b=1.0)
+
+    @lf.compile
+    def decay(x):
+        for name in "ab":
+            setattr(holder, name, getattr(holder, name) * 2)
+        return x * holder.a
+
+    assert [int(decay(lf.ones((), int))) for _ in range(6)] == [2, 4, 8, 16, 32, 64]
+    assert (holder.a, holder.b, type(holder.a), decay.cache_info().misses) == (64, 64, int, 2)
+
+
+def test_a_write_to_an_array_of_python_happens_at_each_call():
+    total = array.array("d", [0])
+
+    @lf.compile
+    def add(x):
+        total[0] = total[0] + 2
+        return x
+
+    for _ in range(3):
+        total[0] = 0
+        add(lf.ones(2))
+        assert total[0] == 2
 
 
 def test_a_variable_is_deleted_at_each_call():

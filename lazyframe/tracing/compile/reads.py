@@ -93,7 +93,8 @@ _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _PADDING = {"CACHE", "EXTENDED_ARG", "KW_NAMES", "NOP", "NOT_TAKEN", "PUSH_NULL", "RESUME"}
 _WRITERS = {"add", "append", "appendleft", "extend"}
-_REFLECTORS = {"__dict__", "asdict", "astuple", "attrgetter", "delattr", "setattr", "vars"}
+_SETTERS = {"__setattr__", "setattr"}
+_REFLECTORS = {"__dict__", "asdict", "astuple", "attrgetter", "delattr", "vars", *_SETTERS}
 _METADATA = {"dtype", "ndim", "shape", "size"}
 
 
@@ -114,6 +115,7 @@ class Reads:
         self.probes: set[str] = set()  # attributes whose absence counts
         self.asks_type = False  # whether it may test `type(x) is float`
         self.is_reflective = False  # whether it reads attributes that it does not name
+        self.assigns_any = False  # whether it may assign to what it does not name
 
 
 @functools.lru_cache(maxsize=4096)
@@ -126,6 +128,9 @@ def reads_of(code: types.CodeType, file: str) -> Reads:
         steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
         for at in range(len(steps)):
             _note(reads, steps, at, file)
+    names = {*reads.globals, *reads.attributes}
+    reads.is_reflective |= not names.isdisjoint(_REFLECTORS)
+    reads.assigns_any = not names.isdisjoint({"globals", *_SETTERS})
     return reads
 
 
@@ -141,7 +146,6 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         reads.globals[name].add(_use(reads, steps, at, file))
         if name in ("getattr", "hasattr"):
             _note_probe(reads, steps, at)
-        reads.is_reflective |= name in _REFLECTORS
         if name == "type":
             near = {step.argval for step in steps[at : at + 9] if step.opname == kind}
             reads.asks_type |= not near.isdisjoint(("int", "float"))
@@ -152,7 +156,6 @@ def _note(reads: Reads, steps: list[dis.Instruction], at: int, file: str) -> Non
         reads.cells[name].add(_use(reads, steps, at, file))
     elif kind in _ATTRIBUTES or kind == "DELETE_ATTR":
         reads.attributes[name].add(_use(reads, steps, at, file))
-        reads.is_reflective |= name in _REFLECTORS
     elif kind in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
         reads.assigned.add(name)
         if kind == "STORE_ATTR" and not _is_count(steps[max(at - 3, 0) : at]):

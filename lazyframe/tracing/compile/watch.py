@@ -48,7 +48,7 @@ class Watch(Survey):
         self._inner_codes: set[int] = set()
         self._runs: Counter[Hashable] = Counter()  # of each site
         self._takes: dict[Hashable, set[int]] = defaultdict(set)  # the runs that took an array
-        self._calls_next = self._has_delegated = False
+        self._assigns_any = self._calls_next = self._has_delegated = False
 
     def start(self, roots: Mapping[Source, Any], stand_ins: Mapping[Source, Any]) -> None:
         """Follow all of the roots. Each stand-in gets a place, though no code may be seen there."""
@@ -78,14 +78,9 @@ class Watch(Survey):
 
     def changed(self) -> list[Place]:
         """Return the places that the code, and not another thread, has given a new value."""
-        pairs = ((x, x.now()) for x in self.places.values() if x.name in self._assigned)
-        return [
-            place
-            for place, now in pairs
-            if now is not MISSING
-            and (place.is_unread or place.value is not MISSING)
-            and not is_same(now, place.value)
-        ]
+        named = (x for x in self.places.values() if self._assigns_any or x.name in self._assigned)
+        pairs = ((x, x.now()) for x in named if x.is_unread or x.value is not MISSING)
+        return [x for x, now in pairs if now is not MISSING and not is_same(now, x.value)]
 
     def is_repeatable(self) -> bool:
         """Whether the code used no thread, and changed no iterator, array or list that it read."""
@@ -94,7 +89,8 @@ class Watch(Survey):
             issubclass(kind, Iterator) and not issubclass(kind, io.IOBase)
             for kind in {type(place.value) for place in used}
         )
-        is_kept = all(same_content(place.value, place.content) for place in self.arrays)
+        copied = (x for x in self.places.values() if x.content is not None)
+        is_kept = all(same_content(np.asanyarray(x.value), x.content) for x in copied)
         grown = (x for x in self.places.values() if id(x.value) in self._growing and x.length)
         is_kept = is_kept and all(has_items(x.value, self._growing[id(x.value)]) for x in grown)
         return is_kept and not (is_advanced or self._has_delegated)
@@ -192,6 +188,7 @@ class Watch(Survey):
             if "random" in reads.attributes:
                 self.generators.note_numpy()
             self.asks_type |= reads.asks_type
+            self._assigns_any |= reads.assigns_any
             self._probes |= reads.probes
             self._is_reflective |= reads.is_reflective
             self.generators.note_names({*reads.globals, *reads.attributes})
