@@ -78,7 +78,8 @@ class Watch(Survey):
 
     def changed(self) -> list[Place]:
         """Return the places that the code, and not another thread, has given a new value."""
-        named = (x for x in self.places.values() if self._assigns_any or x.name in self._assigned)
+        assigns_any = self._assigns_any and not self._has_delegated
+        named = (x for x in self.places.values() if assigns_any or x.name in self._assigned)
         pairs = ((x, x.now()) for x in named if x.is_unread or x.value is not MISSING)
         return [x for x, now in pairs if now is not MISSING and not is_same(now, x.value)]
 
