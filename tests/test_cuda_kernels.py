@@ -114,7 +114,8 @@ def test_a_convolution_is_one_product():
 @pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i8", "u1", "c8", "?"])
 def test_scatters_with_repeated_indices(dtype, size):
     def fn(xp, x, at, values):
-        results = [x.copy() for _ in range(4)]
+        results = [x.copy() for _ in range(5)]
+        xp.add.at(results[4], at, True)
         results[0][at] = values
         xp.add.at(results[1], at, values)
         xp.maximum.at(results[2], at, values)

@@ -15,12 +15,12 @@ from typing import Any
 from lazyframe.dtypes import COMPLEX, FLOAT32, FLOAT64, FLOATING, INT32, INT64, DType, component
 from lazyframe.graph import ArrayType, Node
 from lazyframe.kernel.expr import Expr, Monoid, apply, select
-from lazyframe.kernel.index import ravel
+from lazyframe.kernel.index import Index, ravel
 from lazyframe.kernel.math.complex_arithmetic import Complex
 from lazyframe.kernel.math.formats import bits, rint
 from lazyframe.kernel.values import Value, convert
-from lazyframe.primitives.base import Nest, Operand, Patch
-from lazyframe.primitives.elementwise import Broadcasting, cast
+from lazyframe.primitives.base import Nest, Operand, Patch, Pointwise
+from lazyframe.primitives.elementwise import cast
 from lazyframe.primitives.indexing import Gather, Scatter
 from lazyframe.primitives.reductions import MAX, PRODUCT, SUM, Reduction
 from lazyframe.primitives.sources import Blank, Iota, literal
@@ -35,8 +35,8 @@ _PARTS = operator.attrgetter("real"), operator.attrgetter("imag")
 
 
 @dataclass(frozen=True, slots=True)
-class Formula(Broadcasting):
-    """`function(*settings, *elements)` in the kernel IR, converted to `dtype`."""
+class Formula(Pointwise):
+    """`function(*settings, *elements)` in the kernel IR alone, converted to `dtype`."""
 
     dtype: DType
     function: Callable[..., Value]
@@ -45,8 +45,9 @@ class Formula(Broadcasting):
     def infer(self, *inputs: Node, **_: Any) -> ArrayType:
         return ArrayType(broadcast_shapes(*(x.shape for x in inputs)), self.dtype)
 
-    def element(self, dtype: DType, *elements: Value, **_: Any) -> Value:
-        return convert(self.function(*self.settings, *elements), dtype)
+    def lower(self, at: Index, result: Operand, *operands: Operand, **_: Any) -> Value:
+        elements = (x[at.through(contiguous(x.shape).broadcast(result.shape))] for x in operands)
+        return convert(self.function(*self.settings, *elements), self.dtype)
 
 
 @dataclass(eq=False, repr=False)
