@@ -17,6 +17,7 @@ from lazyframe.primitives import special
 from lazyframe.primitives.base import Primitive
 from lazyframe.primitives.sources import StopGradient
 from lazyframe.tensor.operands import ArrayLike, as_node
+from lazyframe.tensor.recipes import memoised
 from lazyframe.tensor.storage import wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -71,6 +72,7 @@ def log_ndtr(x: ArrayLike, /) -> Tensor:
     return where(x < 0, left, f.log1p(-ndtr(-x)))
 
 
+@memoised
 def expit(x: ArrayLike, /) -> Tensor:
     """Return the logistic function, `1 / (1 + exp(-x))`."""
     return _apply(special.expit, x)
@@ -200,6 +202,7 @@ def _peak(x: Tensor, axis: Any) -> Tensor:
     return _apply(StopGradient(), f.max(f.real(x), axis, keepdims=True, initial=initial))
 
 
+@memoised
 def softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     """Return `exp(x)`, normalised to sum to 1 along axes."""
     (x,) = inexact(x)
@@ -212,6 +215,7 @@ def _finite_peak(x: Tensor, axis: Any) -> Tensor:
     return where(f.isfinite(peak), peak, 0)
 
 
+@memoised
 def log_softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     """Return the logarithm of `softmax`, without its underflow."""
     (x,) = inexact(x)
@@ -219,6 +223,7 @@ def log_softmax(x: ArrayLike, axis: Any = None) -> Tensor:
     return f.subtract(shifted, f.log(f.sum(f.exp(shifted), axis, keepdims=True)))
 
 
+@memoised
 def logsumexp(
     a: ArrayLike,
     axis: Any = None,

@@ -9,8 +9,7 @@ from typing import Any
 from lazyframe import nn, random, tree
 from lazyframe.tensor.storage import located
 from lazyframe.tensor.tensor import Tensor
-from lazyframe.tracing.compile.places import Place
-from lazyframe.tracing.compile.sources import CELL
+from lazyframe.tracing.compile.places import CELL, Place
 from lazyframe.tracing.compile.trace import Trace
 
 

@@ -1,9 +1,8 @@
 """Evaluating the nodes that uncompiled code records."""
 
-from lazyframe.runtime.evaluation import compute, require_concrete, value_of
+from lazyframe.runtime.evaluation import compute, gpu_of, moved, require_concrete, value_of, wait
 from lazyframe.runtime.pending import note_array, note_node
 from lazyframe.runtime.tiers import forget_executables, run_if_tiny
-from lazyframe.runtime.transfers import gpu_of, moved, wait
 
 __all__ = [
     "compute",

@@ -1,9 +1,12 @@
-"""Computing pending nodes, and choosing which values to keep."""
+"""Computing pending nodes on their devices, and choosing which values to keep."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lazyframe.backends import memory
 from lazyframe.devices import Cuda, in_use
@@ -13,7 +16,9 @@ from lazyframe.graph import BUNDLE, Node
 from lazyframe.graph.traversal import post_order
 from lazyframe.primitives.sources import Transfer
 from lazyframe.runtime import tiers
-from lazyframe.runtime.transfers import moved
+
+if TYPE_CHECKING:
+    from lazyframe.backends.cuda.driver import Gpu
 
 SMALL_ELEMENTS = 1 << 16
 
@@ -101,3 +106,23 @@ def _worth_keeping(steps: list[Node], leaves: list[Node], roots: Collection[Node
     return [
         x for x, n in shared.items() if n > uses[x] and x.size <= limit and x.dtype is not BUNDLE
     ]
+
+
+def gpu_of(device: Cuda) -> Gpu:
+    from lazyframe.backends.cuda.driver import open_gpu  # which imports CuPy
+
+    return open_gpu(device)
+
+
+def moved(array: Any, device: str | None) -> Any:
+    """Return an array's values on a device, where a GPU's are in a `DeviceArray`."""
+    if type(device) is not Cuda:
+        return np.asarray(array)
+    with gpu_of(device) as gpu:
+        return gpu.own(array)
+
+
+def wait() -> None:
+    """Return when the GPUs have done all that they were given."""
+    for device in list(in_use):
+        gpu_of(device).wait()

@@ -24,8 +24,10 @@ from lazyframe.shapes import Layout, Shape, broadcast_shapes, contiguous
 from lazyframe.tensor.frames import RuntimeNumber, current
 from lazyframe.tensor.operands import as_node, concrete, from_array, is_known
 from lazyframe.tensor.placing import placed
+from lazyframe.tensor.tensor import Tensor
 
 _PLAIN_BOUNDS = frozenset({int, type(None)})
+_ARRAYS = (Tensor, bool, RuntimeNumber)  # which index as arrays do, whatever else they claim to be
 _LINEAR = (add, subtract, multiply)
 
 
@@ -115,12 +117,12 @@ def _item(item: Any) -> int | slice | Window | Node | RuntimeNumber:
     if type(item) is slice:
         is_plain = type(item.start) in _PLAIN_BOUNDS or type(item.stop) in _PLAIN_BOUNDS
         return item if is_plain else _window(item) or item
-    if isinstance(item, np.integer) and not isinstance(item, RuntimeNumber):
-        return int(item)
-    if isinstance(item, str | float):
-        raise IndexError(f"{item!r} is no index: use integers, slices, ..., None or arrays")
-    if not isinstance(item, bool | RuntimeNumber | Sequence) and not hasattr(item, "shape"):
-        return operator.index(item) if hasattr(item, "__index__") else _item(str(item))
+    if not isinstance(item, _ARRAYS):
+        if isinstance(item, str | float):
+            raise IndexError(f"{item!r} is no index: use integers, slices, ..., None or arrays")
+        is_array = isinstance(item, Sequence) or hasattr(item, "shape")
+        if isinstance(item, np.integer) or not is_array:
+            return operator.index(item) if hasattr(item, "__index__") else _item(str(item))
     node = as_node(item)
     if not node.size and isinstance(item, Sequence):
         return cast(node, INT64)

@@ -29,6 +29,7 @@ R = TypeVar("R")
 CALLS_TO_LEARN = 8  # after which they have cost about as much as learning does
 MOST_OPERANDS = 32
 _SETTINGS = frozenset({bool, int, float, str, type, type(None), Elementwise})
+_fields = operator.attrgetter("op", "shape", "size", "dtype", "device")
 
 
 def memoised(function: Callable[P, R]) -> Callable[P, R]:
@@ -101,15 +102,15 @@ class _Recipe:
             return
         number = {node: i for i, node in enumerate([*literals, *given, *steps])}
         self.literals, self.layout = literals, result._view and result._view.layout
-        self.steps = [
-            (x.op, _picker([number[y] for y in x.inputs]), x.shape, x.dtype, x.device)
-            for x in steps
-        ]
+        self.steps = [(_picker([number[y] for y in x.inputs]), _fields(x)) for x in steps]
 
     def follow(self, operands: list[Node]) -> Tensor:
         nodes = (*self.literals, *operands)
-        for op, inputs_from, shape, dtype, device in self.steps:
-            nodes += (Node(op, inputs_from(nodes), shape, dtype, NO_SCOPES, device),)
+        for inputs_from, fields in self.steps:
+            x = object.__new__(Node)  # the constructor would take twice as long
+            x.op, x.shape, x.size, x.dtype, x.device = fields
+            x.inputs, x.scopes, x.value, x.age = inputs_from(nodes), NO_SCOPES, None, 0
+            nodes += (x,)
         return view_of(wrap(nodes[-1]), self.layout) if self.layout else wrap(nodes[-1])
 
 

@@ -27,8 +27,8 @@ from lazyframe.graph import Graph
 from lazyframe.tensor.frames import PLAIN, current
 from lazyframe.tracing.capture import as_function
 from lazyframe.tracing.compile.entry import Build, Entry, Plain
+from lazyframe.tracing.compile.places import ARGS, KWARGS, Source
 from lazyframe.tracing.compile.script import MISS, Script
-from lazyframe.tracing.compile.sources import ARGS, KWARGS, Source
 from lazyframe.tracing.compile.stand_ins import StandIns
 from lazyframe.tracing.compile.trace import Trace
 from lazyframe.transforms.operations import with_kernels

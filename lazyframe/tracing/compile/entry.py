@@ -18,9 +18,9 @@ from lazyframe.tensor.storage import claimed_device, located, read, write
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile import inputs
 from lazyframe.tracing.compile.guards import Guards
+from lazyframe.tracing.compile.places import Source
 from lazyframe.tracing.compile.results import Results
 from lazyframe.tracing.compile.script import Code, Script, listed
-from lazyframe.tracing.compile.sources import Source
 from lazyframe.tracing.compile.trace import Trace, bases_overlap
 from lazyframe.tracing.frames import Outer, require_alive
 

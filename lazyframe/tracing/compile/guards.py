@@ -15,10 +15,20 @@ from lazyframe.tensor.storage import located
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile.inputs import same_content
 from lazyframe.tracing.compile.numbers import Number, is_math, is_number
-from lazyframe.tracing.compile.places import CONTAINERS, Place, has_items, is_plain, is_same
+from lazyframe.tracing.compile.places import (
+    ARGS,
+    CONTAINERS,
+    KWARGS,
+    MISSING,
+    PARTS,
+    Place,
+    Source,
+    has_items,
+    is_plain,
+    is_same,
+)
 from lazyframe.tracing.compile.reads import Need, is_library
 from lazyframe.tracing.compile.script import Code, Script
-from lazyframe.tracing.compile.sources import ARGS, KWARGS, MISSING, PARTS, Source
 from lazyframe.tracing.compile.stand_ins import is_partial
 from lazyframe.tracing.compile.trace import Taken, Trace
 

@@ -20,8 +20,7 @@ from lazyframe.tensor.storage import located, read, view_of, wrap
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile import inputs
 from lazyframe.tracing.compile.numbers import Ledger, Number, is_math, is_number, lifted
-from lazyframe.tracing.compile.places import access_to, items_of
-from lazyframe.tracing.compile.sources import ARGS, ATTRIBUTE, KWARGS, Source
+from lazyframe.tracing.compile.places import ARGS, ATTRIBUTE, KWARGS, Source, access_to, items_of
 
 
 def is_partial(tensor: Tensor) -> bool:

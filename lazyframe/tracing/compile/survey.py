@@ -24,12 +24,22 @@ from lazyframe.tensor.frames import RuntimeNumber
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile.generators import Generators
 from lazyframe.tracing.compile.places import (
+    ATTRIBUTE,
+    CELL,
     CONTAINERS,
+    ENTRY,
+    ITEM,
+    MISSING,
+    PARTS,
     SEQUENCES,
+    Access,
     Place,
+    Source,
     access_to,
+    fixed,
     is_plain,
     items_of,
+    steps_into,
 )
 from lazyframe.tracing.compile.reads import (
     WHOLE,
@@ -40,18 +50,6 @@ from lazyframe.tracing.compile.reads import (
     home_of,
     is_library,
     origin_of,
-)
-from lazyframe.tracing.compile.sources import (
-    ATTRIBUTE,
-    CELL,
-    ENTRY,
-    ITEM,
-    MISSING,
-    PARTS,
-    Access,
-    Source,
-    fixed,
-    steps_into,
 )
 
 # A longer container of plain values is compared as a whole, and not by a line for each item.

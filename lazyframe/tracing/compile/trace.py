@@ -25,8 +25,7 @@ from lazyframe.tensor.storage import claimed_device, located, read
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile.inputs import readable, same_content
 from lazyframe.tracing.compile.numbers import Ledger, Number
-from lazyframe.tracing.compile.places import Place, is_plain
-from lazyframe.tracing.compile.sources import ARGS, KWARGS, Source, fixed
+from lazyframe.tracing.compile.places import ARGS, KWARGS, Place, Source, fixed, is_plain
 from lazyframe.tracing.compile.stand_ins import StandIns
 from lazyframe.tracing.compile.watch import Watch
 from lazyframe.tracing.frames import Recording

@@ -26,9 +26,19 @@ from lazyframe.backends.parts import without_collection
 from lazyframe.callers import user_frames
 from lazyframe.tensor.tensor import Tensor
 from lazyframe.tracing.compile.inputs import same_content
-from lazyframe.tracing.compile.places import Place, has_items, is_plain, is_same
+from lazyframe.tracing.compile.places import (
+    ATTRIBUTE,
+    ENTRY,
+    ITEM,
+    MISSING,
+    Place,
+    Source,
+    fixed,
+    has_items,
+    is_plain,
+    is_same,
+)
 from lazyframe.tracing.compile.reads import WHOLE, Origin, Reads, origin_of, reads_of, site_of
-from lazyframe.tracing.compile.sources import ATTRIBUTE, ENTRY, ITEM, MISSING, Source, fixed
 from lazyframe.tracing.compile.survey import Survey
 
 # What another thread reads is not recorded.
