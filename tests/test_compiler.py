@@ -239,3 +239,17 @@ def test_unrolled_steps_that_differ_in_their_numbers_share_their_code(built, dty
         assert_array_equal(lf.compile(lambda x, n=steps: forced(lf, x, n))(x), forced(np, x, steps))
         sizes.append(len(built[-1][0]))
     assert dtype == "int16" or sizes[1] < 1.5 * sizes[0]  # a known integer divisor is kept
+
+
+SHORT_FIRST_AXES = {
+    "channels_first": (lambda xp, x: x.transpose(2, 0, 1) - 1, [(300, 401, 3)]),
+    "weights": (lambda xp, x, w: x * w.T[:, :, None], [(8, 501, 64), (501, 8)]),
+    "softmax": (lambda xp, x: xp.exp(x) / xp.exp(x).sum(axis=0), [(8, 30_011)]),
+}
+
+
+@pytest.mark.parametrize("fn, shapes", SHORT_FIRST_AXES.values(), ids=SHORT_FIRST_AXES)
+def test_a_short_first_axis_leaves_tiles_for_the_threads(built, fn, shapes):
+    inputs = [whole_numbers(*shape) for shape in shapes]
+    assert_allclose(lf.compile(lambda *xs: fn(lf, *xs))(*inputs), fn(np, *inputs), 1e-14)
+    assert min(call.tiles for call in calls(built[-1][1])) >= 8

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lazyframe.compiler.costs import Profile
-from lazyframe.compiler.nests import by_stride, cuts, factors, refined, spread
+from lazyframe.compiler.nests import (
+    by_stride,
+    cuts,
+    factors,
+    refined,
+    spread,
+    with_long_loops_first,
+)
 from lazyframe.kernel.expr import Expr, Fold, Load, walk
 from lazyframe.kernel.index import Axis, flat
 from lazyframe.kernel.loops import Pass, Store, volume
@@ -73,7 +80,8 @@ def _joined(a: Pass, b: Pass, ours: Sequence[Axis], theirs: Sequence[Axis]) -> P
     if not is_related and not any(_are_near(x, y) for x in a.stores for y in b.stores):
         return None  # nothing would be saved
     b = b.changed(lambda expr: known.get(expr, expr) if isinstance(expr, Load) else expr)
-    return Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)
+    both = Pass(a.axes, a.stores + b.stores, a.ordered | b.ordered)
+    return with_long_loops_first(both) if b.folds and not a.folds else both
 
 
 def _are_near(a: Store, b: Store) -> bool:

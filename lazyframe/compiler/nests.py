@@ -18,6 +18,7 @@ MOST_UNROLLED_EXPRS = 256
 CACHED_BYTES = 512 << 10  # half of a second-level cache
 DEEPEST_PANEL = 8192  # terms, beyond which even a narrow panel of columns leaves that cache
 MOST_PARTIAL_TOTALS = 1 << 16  # of a product whose terms are cut into tiles
+FEW_ROWS = 64
 ROWS_FOR_A_PANEL = 192  # that repay a copy of it
 
 
@@ -58,11 +59,27 @@ def normalised(each: Pass, *, is_repeated: bool = False) -> Pass:
     each = _unroll_short_axes(coalesced(_follow_memory(coalesced(each))))
     if product := as_product(each):
         return _lead_product(each, product, is_repeated)
+    return with_long_loops_first(each)
+
+
+def with_long_loops_first(each: Pass) -> Pass:
+    """Move inwards the leading loops that would leave a pass too few tiles."""
     leading = list(itertools.takewhile(each.reduced.__contains__, each.axes))
     is_shallow = volume(leading) < 256 and volume(each.parallel) > 4 * volume(leading)
     if each.folds and (is_shallow or each.ordered & set(leading)):
         return _led_by(each, each.parallel)  # partial totals would save nothing
+    steps = () if each.folds or each.ordered else zip(each.axes, cuts(each.axes), strict=True)
+    for axis, rows in steps:
+        if rows < FEW_ROWS and each.size > 1024 * rows and is_across(each, axis):
+            return _led_by(each, [x for x in each.axes if x is not axis])
     return each
+
+
+def is_across(each: Pass, axis: Axis) -> bool:
+    """Whether neighbouring steps of an outer loop share lines of the cache at each inner step."""
+    inner = each.axes[each.axes.index(axis) + 1 :]
+    whole = (x.index for x in each.accesses if inner and x.index.axes.issuperset(inner))
+    return any(abs(index.stride(axis)) == 1 for index in whole)
 
 
 def _led_by(each: Pass, first: Sequence[Axis]) -> Pass:

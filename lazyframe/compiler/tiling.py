@@ -12,6 +12,7 @@ from lazyframe.compiler.nests import (
     coalesced,
     cuts,
     factors,
+    is_across,
     normalised,
     refined,
     spread,
@@ -117,14 +118,18 @@ def _least_steps(of: Profile, axis: Axis, cut: int) -> int:
         return -(-terms_of_a_partial(each, of.product) // volume(each.reduced.intersection(inner)))
     if axis in each.reduced and not inner:
         return 2  # or joining the partial totals would be the same job again
-    is_across = any(
-        abs(x.index.stride(axis)) == 1 and x.index.axes.intersection(inner) for x in each.accesses
-    )
-    return 16 if is_across or (each.ordered and each.folds) else 1
+    return 16 if is_across(each, axis) or (each.ordered and each.folds) else 1
 
 
 def _even_run(extent: int, wanted: int) -> int:
     """Return a length near `wanted` that suits vectors, and divides `extent` if one does."""
+
+    def larger_half(run: int) -> int:
+        half = -(-extent // run) // 2 * run
+        return max(half, extent - half)
+
+    if wanted == PRODUCT_ROWS < extent and larger_half(wanted) > 0.56 * extent:
+        return min((wanted, 64, 32), key=larger_half)  # so few tiles must share out evenly
     if wanted >= extent or wanted % PRODUCT_ROWS == 0 or wanted == LEAST_PRODUCT_SIDE:
         return min(wanted, extent)
     step = min(64, 1 << (wanted.bit_length() - 1))
