@@ -27,3 +27,12 @@ def test_a_wide_number_beside_a_tie_is_rounded_once(wrap):
     tie = 1 + 2.0**-8
     assert narrow(lf.asarray([tie - 2**-40, tie, tie + 2**-40])).tolist() == [1, 1, 1 + 2**-7]
     assert narrow(lf.asarray([2**40 + 2**32 + 1])).tolist() == [2**40 + 2**33]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("rows", [3, 67])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_products_in_each_layout(orders, rows, dtype):
+    a, b = (np.random.default_rng(0).integers(-2, 3, shape) for shape in ((rows, 71), (71, 65)))
+    operands = (x.astype(dtype, order=order) for x, order in zip((a, b), orders, strict=True))
+    np.testing.assert_array_equal(lf.compile(lf.matmul)(*operands), (a @ b).astype(dtype))

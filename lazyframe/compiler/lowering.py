@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lazyframe.dtypes import UINT8, DType
+from lazyframe.dtypes import BOOL, UINT8, DType
 from lazyframe.graph import Graph, Node
 from lazyframe.kernel import values
 from lazyframe.kernel.expr import Buffer, Expr, Monoid, count_instructions, load
@@ -27,6 +27,7 @@ from lazyframe.primitives.views import Concatenate, View
 from lazyframe.shapes import Shape
 
 MOST_RECOMPUTED = 3  # instructions that are cheaper to repeat than to keep in memory
+MOST_USES_IN_A_PRODUCT = 32  # of an element that is computed again for each, as a widened one is
 MOST_INLINED = 400  # instructions
 MOST_CUTS = 24  # of a pass, so that it reads the parts of concatenations where they are
 LEAST_CUT = 8192  # elements, below which copying the parts costs less
@@ -255,12 +256,15 @@ class _Nest:
                 return False
         if isinstance(node.op, View):
             return not (lowering.turns and _is_worth_turning(node, self.root))
-        if volume(self.axes) > node.size and node.inputs:  # each element is used many times
-            is_cheap = lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(
-                node.op, Concatenate
+        if (uses := volume(self.axes) / node.size) <= 1 or not node.inputs:
+            return True
+        if isinstance(self.root.op, MatMul):  # where a wider value would cost it lanes
+            may_be_wider = (
+                x.dtype == BOOL or x.dtype.itemsize > node.dtype.itemsize for x in node.inputs
             )
-            return is_cheap and not isinstance(self.root.op, MatMul)
-        return True
+            if uses > MOST_USES_IN_A_PRODUCT or any(may_be_wider):
+                return False
+        return lowering.cost[node] <= MOST_RECOMPUTED and not isinstance(node.op, Concatenate)
 
     def inline(self, node: Node, at: Index) -> values.Value | None:
         assert isinstance(node.op, Pointwise)

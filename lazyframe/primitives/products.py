@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lazyframe.dtypes import COMPLEX, FLOAT32, HALF, Array, DType, widened
+from lazyframe.dtypes import COMPLEX, FLOAT32, HALF, Array, DType
 from lazyframe.errors import DTypeError, ShapeError
 from lazyframe.graph import ArrayType, Node, Nodes
 from lazyframe.kernel import values
@@ -103,10 +103,17 @@ def before_widening(x: Node, half: DType) -> Node | None:
     return x.inputs[0] if x.op == Cast(FLOAT32) and x.inputs[0].dtype == half else None
 
 
+def _widened(x: Node) -> Node:
+    """Convert under a transpose or a broadcast, which the product can then read in place."""
+    if isinstance(x.op, View) and x.size >= x.inputs[0].size:
+        return x.op(cast(x.inputs[0], FLOAT32))
+    return cast(x, FLOAT32)
+
+
 def matmul(a: Node, b: Node) -> Node:
     """Multiply matrices of one dtype. Half precision is summed in float32, and rounded once."""
     if a.dtype in HALF:
-        return cast(matmul(cast(a, widened(a.dtype)), cast(b, widened(a.dtype))), a.dtype)
+        return cast(matmul(_widened(a), _widened(b)), a.dtype)
     if a.ndim > 2 and b.ndim == 2 and a.shape[-1] == b.shape[0]:
         # As one tall product, the gradient of `b` needs no matrix for each member of the stack.
         rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))

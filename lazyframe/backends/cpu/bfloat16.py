@@ -15,10 +15,10 @@ from lazyframe.kernel.expr import Apply, Expr
 from lazyframe.primitives.arithmetic import Bitcast, bitwise_and, less, minimum
 from lazyframe.primitives.elementwise import Term, cast
 from lazyframe.primitives.loop import Loop
-from lazyframe.primitives.products import MatMul, before_widening
+from lazyframe.primitives.products import MatMul, before_widening, transposed
 from lazyframe.primitives.reductions import MIN, reduce
 from lazyframe.primitives.sources import literal
-from lazyframe.primitives.views import concatenate, slice_axis, zeros
+from lazyframe.primitives.views import View, concatenate, slice_axis, zeros
 
 LEAST_SIDE = 64  # below which pairing the elements costs more than it saves
 # From 2**-56 up, every product is a multiple of the smallest normal number.
@@ -57,7 +57,18 @@ def _pair_product(node: Node) -> Node | None:
     return Loop(Graph(parameters, (literal(False, BOOL), exact))).results(*inputs)[1]
 
 
+def _is_transposed(x: Node) -> bool:
+    return isinstance(x.op, View) and x.op.layout.strides[-2] == 1
+
+
 def _paired(x: Node, axis: int) -> Node:
+    """Return the pairs along one of the last two axes, laid out as the elements are."""
+    if _is_transposed(x):
+        return transposed(_pairs(transposed(x), 2 * x.ndim - 3 - axis))
+    return _pairs(x, axis)
+
+
+def _pairs(x: Node, axis: int) -> Node:
     bits = cast(Bitcast(UINT16)(x), UINT32)
     if x.shape[axis] % 2:
         bits = concatenate([bits, zeros(slice_axis(x, axis, slice(1)).shape, UINT32)], axis)
@@ -67,5 +78,6 @@ def _paired(x: Node, axis: int) -> Node:
 
 def _smallest(x: Node) -> Term:
     """Return one less than the bits of the smallest magnitude, where zero wraps to the top."""
+    x = transposed(x) if _is_transposed(x) else x
     below = bitwise_and.of(Term(Bitcast(UINT16)(x)), 0x7FFF) - 1
     return Term(reduce(MIN, below.node, range(x.ndim)))
