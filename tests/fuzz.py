@@ -199,10 +199,11 @@ def differentiated(program, draw):
         fn = functools.partial(loss, lf)
         return lf.grad(fn)(point), lf.jvp(fn, (point,), (way,))[1]
 
-    (grads, tangent), (wanted, _) = (
+    (grads, tangent), (wanted, wanted_tangent) = (
         lf.compile(derivatives, backend=name)(point, way) for name in (None, "interpreter")
     )
-    if re.search(ROOTS, repr(program)) and any(lf.isnan(x).any() for x in wanted):
+    is_singular = not all(lf.isfinite(x).all() for x in (*wanted, wanted_tangent))
+    if is_singular and re.search(ROOTS, repr(program)):
         raise Unsure("a root has no derivative at zero, even where a difference stays zero")
     scale = max(1.0, *(float(np.abs(np.asarray(x)).max(initial=0)) for x in wanted))
     for got, want in zip(grads, wanted, strict=True):

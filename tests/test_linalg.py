@@ -200,6 +200,7 @@ def test_a_tall_least_squares_problem_gets_numpy_s_answer(rows):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 @pytest.mark.parametrize("name", ["det", "slogdet", "eigvals", "eigvalsh", "svdvals"])
+@pytest.mark.cpu_only
 def test_a_value_and_its_gradient_have_one_factorisation(name, dtype):
     def loss(a):
         results = lf.tree.leaves(getattr(lf.linalg, name)(a))
