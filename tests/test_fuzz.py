@@ -51,3 +51,12 @@ class TestFindings:
     def test_a_reduction_of_one_element_starts_from_the_identity(self, name):
         x = np.array([[-3], [4]])
         assert_array_equal(getattr(lf, name).reduce(x, 1), getattr(np, name).reduce(x, 1))
+
+    @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+    def test_an_empty_range_stores_nothing(self):
+        source = (
+            "import guard_pages, pytest, lazyframe as lf\n"
+            "guard_pages.fence_buffers(pytest.MonkeyPatch(), 'end')\n"
+            "assert lf.compile(lambda: lf.arange(0))().shape == (0,)"
+        )
+        subprocess.run([sys.executable, "-c", source], cwd=Path(__file__).parent, check=True)

@@ -20,7 +20,7 @@ from lazyframe.dtypes import FLOAT32, FLOAT64, FLOATING, INEXACT, INTEGER, REAL
 from lazyframe.graph import BUNDLE, Graph, Node, Nodes, Rule, rewrite, topological
 from lazyframe.kernel.index import Axis, NotAffine, flat
 from lazyframe.primitives.arithmetic import absolute, bitwise_and
-from lazyframe.primitives.base import Patch
+from lazyframe.primitives.base import Patch, Pointwise
 from lazyframe.primitives.elementary import power, sqrt
 from lazyframe.primitives.elementwise import Broadcasting, Term, Where, divide, equal, multiply
 from lazyframe.primitives.loop import Loop
@@ -96,7 +96,8 @@ def narrow_products(outputs: Nodes) -> Nodes:
 def drop_empty(node: Node) -> Node | None:
     """Remove all work on no elements, so that every loop has a step."""
     if not node.size:
-        return Blank(node.type)() if node.inputs and node.dtype is not BUNDLE else None
+        is_work = node.inputs or isinstance(node.op, Pointwise)
+        return Blank(node.type)() if is_work and node.dtype is not BUNDLE else None
     match node:
         case Node(Reduce(kind), [x]) if not x.size:
             return broadcast_to(literal(kind.identity(x.dtype), x.dtype), node.shape)
