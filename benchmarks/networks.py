@@ -157,24 +157,34 @@ def convnet_step(name, library):
     return classifier_step(build, (64, 1, 28, 28), name, library)
 
 
-def lstm_step(name, library):
-    """128 units, on 32 sequences of 64 steps and 32 features."""
+def lstm_step(name, library, batch=(32, 64, 32), units=128):
+    """A classifier of sequences. `batch` has their number, their steps and their features."""
 
     def build(nn):
         class Classifier(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.lstm, self.head = nn.LSTM(32, 128, batch_first=True), nn.Linear(128, 10)
+                self.lstm = nn.LSTM(batch[-1], units, batch_first=True)
+                self.head = nn.Linear(units, 10)
 
             def forward(self, x):
                 return self.head(self.lstm(x)[0][:, -1])
 
         return Classifier()
 
-    return classifier_step(build, (32, 64, 32), name, library)
+    return classifier_step(build, batch, name, library)
 
 
-WORKLOADS = gpt2_generate, gpt2_fine_tune, resnet18, convnet_step, lstm_step
+def small_lstm_step(name, library):
+    return lstm_step(name, library, (16, 100, 8), 64)
+
+
+def large_lstm_step(name, library):
+    return lstm_step(name, library, (32, 32, 128), 512)
+
+
+WORKLOADS = gpt2_generate, gpt2_fine_tune, resnet18, convnet_step
+WORKLOADS += small_lstm_step, lstm_step, large_lstm_step
 SUITES["networks"] = {job.__name__: SimpleNamespace(prepare=job) for job in WORKLOADS}
 
 
