@@ -100,9 +100,13 @@ def an_attribute_of_the_class():
     return advance, lambda: holder.step + len(vars(holder))
 
 
-def a_list():
-    history = []
+def a_list(kind=list):
+    history = kind()
     return lambda: history.append(1), lambda: len(history)
+
+
+def a_subclass_of_list():
+    return a_list(type("History", (list,), {}))
 
 
 def a_full_ring():
@@ -110,7 +114,7 @@ def a_full_ring():
     return lambda: ring.append(1), lambda: sum(ring)
 
 
-STATES = [a_global, a_global_from_outside, a_cell, a_slot, a_list, a_full_ring]
+STATES = [a_global, a_global_from_outside, a_cell, a_slot, a_list, a_subclass_of_list, a_full_ring]
 STATES += [an_item, an_item_of_many, an_item_from_the_end]
 STATES += [an_inherited_attribute, an_attribute_of_the_class]
 

@@ -170,7 +170,7 @@ class Survey:
         self, parent: Place, access: Access, key: Any, uses: Iterable[Use], name: str | None = None
     ) -> None:
         value = access.get(parent.value, key)
-        is_growing = type(value) in CONTAINERS and Use(need=Need.WRITE) in uses
+        is_growing = Use(need=Need.WRITE) in uses and isinstance(value, CONTAINERS)
         if is_growing and id(value) not in self._growing:
             self._growing[id(value)] = items_of(value)
             if (first := self._first.get(id(value))) and any(x.keys for x in first.uses):
