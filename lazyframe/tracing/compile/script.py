@@ -32,8 +32,8 @@ class Script:
         if type(value) is Code:
             return value
         if id(value) not in self._names:
-            self._names[id(value)] = name = Code(f"c{len(self._names)}")
-            self._namespace[name] = value
+            name = f"c{len(self._names)}"  # a key of another class would slow down each lookup
+            self._names[id(value)], self._namespace[name] = Code(name), value
         return self._names[id(value)]
 
     def code(self, template: str, *values: Any) -> Code:
