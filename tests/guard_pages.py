@@ -57,9 +57,10 @@ def fence_buffers(patch, side):
     def bind_fenced(steps, *, inputs, makers, constants, **options):
         def executable(*arrays):
             given = [*arrays, *map(poisoned, makers)]
+            workspace = _slots()[(len(given) + len(constants)) * SLOT :]
+            if options["arena_bytes"] + options["scratch_bytes"] >= workspace.size:
+                raise Unsure("there are more buffers than slots")
             own = [fenced(x, slot) for slot, x in enumerate([*given, *constants])]
-            workspace = _slots()[len(own) * SLOT :]
-            assert options["arena_bytes"] + options["scratch_bytes"] < workspace.size
             made = [functools.partial(own.__getitem__, i) for i in range(inputs, len(given))]
             with patch.context() as inner:
                 inner.setattr(memory, "allocator", lambda *_: lambda: workspace)
