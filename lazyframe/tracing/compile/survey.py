@@ -9,12 +9,14 @@ from __future__ import annotations
 import array
 import contextlib
 import dataclasses
+import enum
 import functools
+import gc
 import inspect
 import operator
 import types
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, MappingView, Set
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,7 @@ from lazyframe.tracing.compile.reads import (
 MOST_PLAIN_ITEMS = 64
 
 _EMPTY_CELL = types.CellType()
+_HOLDERS: tuple[type, ...] = (*CONTAINERS, *PARTS, types.CellType, Iterator, MappingView)
 
 
 class Survey:
@@ -285,6 +288,16 @@ class Survey:
             inner = Use(need=Need.TREE) if use.need is Need.TREE else WHOLE
             for key in () if place.is_bulk else items_of(container):
                 self._visit(place, access, key, [inner])
+
+
+def parts_of(value: Any) -> list[Any]:
+    """Return all that a container, a closure or an object of the user's refers to, but no class."""
+    if type(value) is types.FunctionType:
+        return [value.__closure__, value.__defaults__]
+    is_holder = isinstance(value, _HOLDERS) or _is_record(value)
+    if not is_holder or isinstance(value, type | types.ModuleType | enum.Enum):
+        return []
+    return [x for x in gc.get_referents(value) if not isinstance(x, type | types.ModuleType)]
 
 
 def _attributes(value: Any) -> Mapping[str, Any]:

@@ -27,6 +27,7 @@ from lazyframe.tracing.compile.inputs import readable, same_content
 from lazyframe.tracing.compile.numbers import Ledger, Number
 from lazyframe.tracing.compile.places import ARGS, KWARGS, Place, Source, fixed, is_plain
 from lazyframe.tracing.compile.stand_ins import StandIns
+from lazyframe.tracing.compile.survey import parts_of
 from lazyframe.tracing.compile.watch import Watch
 from lazyframe.tracing.frames import Recording
 
@@ -55,8 +56,8 @@ class Trace(Recording):
 
     The function may have changed places that it read, as by `self.h = cell(self.h, x)`. If it
     only put trees there, those are the `stores` that each call repeats. Otherwise, as when it made
-    its state on first use or raised, the trace `is_spent` after one call, which fills in its
-    `survivors`.
+    its state on first use, returned tensors in an object or raised, the trace `is_spent` after one
+    call, which fills in its `survivors`.
     """
 
     def __init__(
@@ -188,13 +189,17 @@ class Trace(Recording):
             raise selection.error
         if any(tree.is_node_class(type(x)) and id(x) not in given for x in made):
             self.watch.read_settings()
+            given = {id(place.value) for place in self.watch.places.values()}
         leaves = tree.leaves(list(stores.values()))
         stored = {id(located(leaf).base) for leaf in leaves if type(leaf) is Tensor}
         after = self.watch.again()
-        bases = (located(place.value).base for place in after if type(place.value) is Tensor)
+        hidden = _enclosed([x for x in made if id(x) not in given and not split(x)[1]], given)
+        left = [*(place.value for place in after), *hidden]
+        bases = (located(x).base for x in left if type(x) is Tensor)
         traced = {id(x): x for x in bases if self.owns(x) and not is_known(self.read(x))}
         if (
             self.error is None
+            and not hidden
             and traced.keys() <= stored
             and all(is_plain(leaf) or type(leaf) in (Tensor, Number) for leaf in leaves)
             and not any(place.is_reshaped() for place in self.watch.places.values())
@@ -204,7 +209,7 @@ class Trace(Recording):
             self.stores = stores
             return
         self.is_spent, self.survivors = True, list(traced.values())
-        self.kept = {id(place.value) for place in after}
+        self.kept = set(map(id, left))
         for place in after:
             is_assignable = place.parent and not isinstance(place.parent.value, tuple)
             if type(place.value) is Number and is_assignable:
@@ -242,6 +247,19 @@ def contents(values: Sequence[Any], stop: Callable[[Any], bool]) -> list[Any]:
         if not values:
             return found
     raise TraceError("a result contains itself", remedy="Return its tensors in a list or a dict.")
+
+
+def _enclosed(values: list[Any], given: Set[int]) -> list[Any]:
+    """Return what differs from call to call inside closures and objects that are no trees."""
+    seen = {id(x): x for x in values}
+    waiting, found = [x for x in values if type(x) is not Number], []
+    while waiting:
+        for x in parts_of(waiting.pop()):
+            if type(x) in (Tensor, Number) or (id(x) in given and not is_plain(x)):
+                found.append(x)
+            elif id(x) not in seen:
+                waiting.append(seen.setdefault(id(x), x))
+    return found
 
 
 def _join(cls: type, names: list[str], children: list[Any]) -> Any:
