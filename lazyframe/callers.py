@@ -22,8 +22,8 @@ def user_frames(until: CodeType | None = None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def is_in_scipy(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("scipy.")
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def callee(frame: FrameType | None) -> str:

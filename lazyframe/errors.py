@@ -6,12 +6,13 @@ import linecache
 import os
 from typing import NoReturn
 
-from lazyframe.callers import is_in_scipy, user_frames
+from lazyframe.callers import package_of, user_frames
 
 
 def user_line() -> str:
-    """Return `file:line: source` for the innermost caller outside the library and SciPy."""
-    if not (frame := next((x for x in user_frames() if not is_in_scipy(x)), None)):
+    """Return `file:line: source` for the innermost caller outside us, NumPy and SciPy."""
+    own = (x for x in user_frames() if package_of(x) not in ("numpy", "scipy"))
+    if not (frame := next(own, None)):
         return ""
     path, number = frame.f_code.co_filename, frame.f_lineno
     return f"{os.path.basename(path)}:{number}: {linecache.getline(path, number).strip()}"

@@ -8,6 +8,10 @@ import optim
 from lazyframe import nn
 
 
+def traced(fn):
+    return lf.compile(fn)(lf.arange(3))
+
+
 def gradient(model):
     return lf.grad(lambda model: lf.sum(model(lf.ones(2, lf.float32))))(model)
 
@@ -23,6 +27,11 @@ def gradient(model):
         (lambda: nn.Sequential(nn.ReLU), TypeError, r"ReLU\(\)"),
         (lambda: nn.ReLU().load_state_dict("a.safetensors"), TypeError, "lf.load"),
         (lambda: lf.save(nn.ReLU(), "a.safetensors"), TypeError, "path first"),
+        (lambda: traced(lambda x: x[lf.where(x > 0)]), lf.TraceError, "decides a shape"),
+        (lambda: traced(lf.unique), lf.TraceError, "shape of unique"),
+        (lambda: traced(lf.bincount), lf.TraceError, "Give minlength"),
+        (lambda: traced(lambda x: x[: x[0]]), lf.TraceError, "need a Python int"),
+        (lambda: traced(lambda x: list(np.ndenumerate(x))), lf.TraceError, "test_mistakes.py"),
     ],
 )
 def test_an_error_gives_advice(mistake, error, advice):

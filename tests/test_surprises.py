@@ -300,3 +300,49 @@ def test_code_may_compare_with_numpys_masked_constant():
     scaled = lf.compile(lambda x: x if scale is missing else x * scale * len([missing]))
     assert [scaled(lf.asarray(x)).item() for x in (1.0, 2.0)] == [2, 4]
     assert scaled.cache_info().misses == 1
+
+
+class Box:
+    def __init__(self, item):
+        self.item = item
+
+
+@pytest.mark.parametrize("array", [lf.asarray, np.asarray])
+@pytest.mark.parametrize("content", [lambda x, k: x * k, lambda x, k: x, lambda x, k: k])
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (lambda x: Box([Box(x)]), lambda box: vars(vars(box)["item"][0])["item"]),
+        (lambda x: types.SimpleNamespace(a=x), lambda space: space.a),
+        (lambda x: lambda: x, lambda closure: closure()),
+        (lambda x: (y for y in [x]), next),
+        (lambda x: {"a": x}.values(), sum),
+    ],
+)
+def test_a_result_that_is_no_tree_holds_the_values_of_its_call(pack, unpack, content, array):
+    fn = lf.compile(lambda x, k: pack(content(x, k)))
+    calls = [(np.arange(3.0) + i, i / 2) for i in range(4)]
+    results = [fn(array(x), k) for x, k in calls]
+    for result, call in zip(results, calls, strict=True):
+        assert_array_equal(unpack(result), content(*call))
+
+
+def test_a_result_of_settings_alone_is_traced_once():
+    fn = lf.compile(lambda x: (x + 1, Box("settings"), math.sin))
+    assert [fn(lf.full(1, i))[0].item() for i in range(3)] == [1, 2, 3]
+    assert fn.cache_info().misses == 1
+
+
+def test_vectorize_takes_traced_and_differentiated_values():
+    x, y = np.arange(3.0), np.array([[1.0], [2.0]])
+    both = lf.compile(lf.vectorize(lambda a, b: (lf.grad(lf.sin)(a) * b, a > b)))
+    assert_allclose(both(x, y), [np.cos(x) * y, x > y])
+    slope = lf.grad(lambda k: lf.vectorize(lambda a: k * a * a)(x).sum())
+    assert slope(2.0) == 5
+    with pytest.raises(lf.TraceError, match=r"lf\.where"):
+        lf.compile(lf.vectorize(lambda a: a if a > 0 else 0.0))(x)
+
+
+def test_checkpoint_takes_static_argnums():
+    power = lf.checkpoint(lambda x, n: x**n if n > 1 else x, static_argnums=1)
+    assert lf.compile(lf.grad(power))(3.0, 2) == 6

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+import lazyframe as lf
 from lazyframe import dtypes
-from lazyframe.callers import is_in_scipy, user_frames
+from lazyframe.callers import package_of, user_frames
 from lazyframe.dtypes import Array
 from lazyframe.errors import TraceError
 from lazyframe.tensor.frames import RuntimeNumber
@@ -130,7 +131,7 @@ def borrow(module: ModuleType, name: str) -> Any:
 def dispatch(function: Any) -> Any:
     """Return what stands in for a function of NumPy's that was given a tensor."""
     # SciPy makes NumPy arrays for its C routines with these, from what a user's function returns.
-    if function in (np.atleast_1d, np.atleast_2d) and is_in_scipy(next(user_frames())):
+    if function in (np.atleast_1d, np.atleast_2d) and package_of(next(user_frames())) == "scipy":
         return lambda *arrays: function(*map(np.asarray, arrays))
     home = _NAMESPACES.get(getattr(function, "__module__", ""))
     ours = vars(importlib.import_module(home)).get(function.__name__) if home else None
@@ -143,8 +144,23 @@ def dispatch_ufunc(ufunc: Any, method: str, args: Any, options: dict[str, Any]) 
     return getattr(capable, method)(*args, **options)
 
 
+class _Vectorized(Bridged):
+    """NumPy's loop over the elements, or `vmap` where they are traced or differentiated."""
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        own = self.__wrapped__
+        try:
+            return super().__call__(*args, **options)
+        except TraceError:
+            if options or own.otypes or own.excluded or own.signature:
+                raise
+        arrays = lf.broadcast_arrays(*args)
+        results = lf.vmap(own.pyfunc)(*map(lf.ravel, arrays))
+        return _each(lambda x: x.reshape(arrays[0].shape), results)
+
+
 def vectorize(pyfunc: Any = None, *args: Any, **options: Any) -> Any:
-    """Return a function that calls a Python function on each element, outside `compile`."""
+    """Return a function that applies a Python function to each element."""
     if pyfunc is None:
         return lambda function: vectorize(function, *args, **options)
-    return Bridged(np.vectorize(pyfunc, *args, **options), "vectorize")
+    return _Vectorized(np.vectorize(pyfunc, *args, **options), "vectorize")

@@ -54,7 +54,11 @@ def values(tensor: Tensor) -> Array:
 def index(tensor: Tensor) -> int:
     if tensor.shape or tensor.dtype.kind not in "iu":
         raise TypeError(f"a {read(tensor).type} is no index: that takes a 0-d integer")
-    return operator.index(peek(tensor))
+    remedy = (
+        "A shape, a range and an index into a list need a Python int. "
+        "Mask with lf.where, loop with lf.fori_loop, or index a tensor."
+    )
+    return operator.index(concrete(read(tensor), remedy=remedy))
 
 
 def describe(tensor: Tensor, style: Callable[[Array], str] = repr) -> str:

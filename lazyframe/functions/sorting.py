@@ -195,7 +195,8 @@ def unique(
     if x.device is not CPU and x.size:
         values, *extras = compress(_unique_by_sorting(wrap(node), axis, equal_nan), (True, *asked))
     else:
-        found: Any = np.unique(concrete(node), *asked, axis, equal_nan=equal_nan)  # type: ignore[call-overload]
+        array = concrete(node, remedy="It decides the shape of unique. Use sort or bincount.")
+        found: Any = np.unique(array, *asked, axis, equal_nan=equal_nan)  # type: ignore[call-overload]
         values, *extras = (wrap(from_array(array)) for array in (found if any(asked) else [found]))
     values = x.take(extras[0], axis) if node.scopes else values.astype(x.dtype)
     extras = extras[1:] if node.scopes and not return_index else extras

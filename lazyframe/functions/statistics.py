@@ -14,7 +14,7 @@ from lazyframe.functions.bridge import Bridged
 from lazyframe.functions.folding import require
 from lazyframe.functions.positions import as_indices
 from lazyframe.shapes import as_axes
-from lazyframe.tensor.operands import ArrayLike, as_tensor, is_known
+from lazyframe.tensor.operands import ArrayLike, as_tensor, concrete, is_known
 from lazyframe.tensor.storage import read, wrap
 from lazyframe.tensor.tensor import Tensor
 
@@ -102,7 +102,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ShapeError("bincount takes a vector, and a minlength that is not negative")
     require(bins >= 0, ValueError("bincount cannot count negative numbers"))
     if bins.size and (is_known(read(bins)) or not minlength):
-        minlength = max(minlength, int(bins.max()) + 1)
+        largest = concrete(read(bins.max()), remedy="It decides the length. Give minlength.")
+        minlength = max(minlength, int(largest) + 1)
     counts = f.zeros(minlength, INT64 if weights is None else FLOAT64)
     f.add.at(counts, bins, 1 if weights is None else weights)
     return counts

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 SMALL_ELEMENTS = 1 << 16
 
 
-def require_concrete(node: Node) -> None:
+def require_concrete(node: Node, remedy: str = "") -> None:
     """Raise `TraceError` if `node` depends on something that has no value."""
     for scope in node.scopes:
         if scope.is_abstract and scope.is_open:
             raise TraceError(
                 f"the value of this {node.type} is not known while {scope.name} traces",
-                remedy="Choose with lf.where, or return the tensor and look at it outside. "
+                remedy=remedy
+                or "Choose with lf.where or lf.cond, or return the tensor and look at it outside. "
                 "Code that needs NumPy's arrays, as most of SciPy does, must run outside too.",
             )
         if scope.is_abstract:

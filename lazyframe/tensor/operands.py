@@ -164,13 +164,16 @@ def is_known(node: Node) -> bool:
     return not node.scopes or not any(scope.is_abstract for scope in node.scopes)
 
 
-def concrete(node: Node, *, leaves_graph: bool = False) -> Array:
+def concrete(node: Node, *, leaves_graph: bool = False, remedy: str = "") -> Array:
     """Return a node's values on the host, which must not be changed.
 
     `leaves_graph` says that the numbers may be computed with, where no gradient can follow them.
+    `remedy` is what the error advises if they are traced.
     """
     if node.scopes:
-        (require_detached if leaves_graph else runtime.require_concrete)(node)
+        runtime.require_concrete(node, remedy)
+        if leaves_graph:
+            require_detached(node)
     array = runtime.value_of(node)
     return np.asarray(array) if type(node.device) is Cuda else array
 

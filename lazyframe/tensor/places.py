@@ -254,7 +254,9 @@ def _mask_lookups(mask: Node, sizes: Shape, strides: Shape) -> list[Lookup]:
 def true_positions(mask: Node) -> list[Node]:
     """Return where a mask holds, along each axis. A GPU hands only their number to the host."""
     if type(mask.device) is not Cuda or not mask.size or not mask.shape:
-        return [placed(from_array(x), mask.device) for x in np.nonzero(concrete(mask))]
+        remedy = "It decides a shape here. Keep the shape, as lf.where(mask, a, b) does."
+        found = np.nonzero(concrete(mask, remedy=remedy))
+        return [placed(from_array(x), mask.device) for x in found]
     counts = reductions.Accumulate(reductions.SUM, 0)(
         cast(views.reshape(mask, (mask.size,)), INT64)
     )

@@ -80,8 +80,13 @@ def _mismatch(yes: object, no: object) -> TraceError:
     )
 
 
-def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the same function, whose intermediate values a gradient computes again."""
+def checkpoint(
+    fun: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()
+) -> Callable[..., Any]:
+    """Return the same function, whose intermediate values a gradient computes again.
+
+    `static_argnums` changes nothing, since Python values always reach the function as they are.
+    """
 
     @functools.wraps(fun, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
