@@ -1,5 +1,7 @@
 """Habits from other libraries, and common slips, get a message that says what to do."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,8 @@ def gradient(model):
         (lambda: nn.Sequential(nn.ReLU), TypeError, r"ReLU\(\)"),
         (lambda: nn.ReLU().load_state_dict("a.safetensors"), TypeError, "lf.load"),
         (lambda: lf.save(nn.ReLU(), "a.safetensors"), TypeError, "path first"),
+        (lambda: lf.grad(lf.sum)(SimpleNamespace(w=lf.ones(1))), TypeError, "make it a dataclass"),
+        (lambda: lf.vmap(lambda x: SimpleNamespace(x=x))(lf.ones(1)), TypeError, "SimpleNamespace"),
         (lambda: traced(lambda x: x[lf.where(x > 0)]), lf.TraceError, "decides a shape"),
         (lambda: traced(lf.unique), lf.TraceError, "shape of unique"),
         (lambda: traced(lf.bincount), lf.TraceError, "Give minlength"),

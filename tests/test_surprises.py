@@ -327,6 +327,12 @@ def test_a_result_that_is_no_tree_holds_the_values_of_its_call(pack, unpack, con
         assert_array_equal(unpack(result), content(*call))
 
 
+def test_an_array_in_a_result_that_is_no_tree_is_its_own():
+    fn = lf.compile(lambda: Box(np.zeros(2)))
+    fn().item += 1
+    assert_array_equal(fn().item, [0, 0])
+
+
 def test_a_result_of_settings_alone_is_traced_once():
     fn = lf.compile(lambda x: (x + 1, Box("settings"), math.sin))
     assert [fn(lf.full(1, i))[0].item() for i in range(3)] == [1, 2, 3]

@@ -73,7 +73,15 @@ def foreign_array(x: Any, dtype: DType | None = None) -> Array:
         return np.asarray(x)
     if x is None:  # which NumPy would take for NaN
         raise DTypeError("None is not an array or a number")
-    return np.asarray(x, None if dtype is dtypes.BFLOAT16 else dtype)  # which a cast rounds once
+    array = np.asarray(x, None if dtype is dtypes.BFLOAT16 else dtype)  # which a cast rounds once
+    if array.dtype == object and not array.ndim:
+        raise DTypeError(
+            f"an object of the class {type(x).__name__} is not an array or a number",
+            remedy="For a transform to find the tensors in it, make it a dataclass or an nn.Module."
+            if hasattr(x, "__dict__")
+            else "",
+        )
+    return array
 
 
 def ordinary(array: Array) -> Array:

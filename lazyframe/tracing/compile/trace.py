@@ -255,7 +255,7 @@ def _enclosed(values: list[Any], given: Set[int]) -> list[Any]:
     waiting, found = [x for x in values if type(x) is not Number], []
     while waiting:
         for x in parts_of(waiting.pop()):
-            if type(x) in (Tensor, Number) or (id(x) in given and not is_plain(x)):
+            if type(x) in (Tensor, Number, np.ndarray) or (id(x) in given and not is_plain(x)):
                 found.append(x)
             elif id(x) not in seen:
                 waiting.append(seen.setdefault(id(x), x))
