@@ -52,6 +52,11 @@ class TestFindings:
         x = np.array([[-3], [4]])
         assert_array_equal(getattr(lf, name).reduce(x, 1), getattr(np, name).reduce(x, 1))
 
+    @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+    def test_the_spacing_of_every_float16(self, mode):
+        x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+        assert_array_equal(mode(lf.spacing)(x), np.spacing(x))
+
     @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
     def test_an_empty_range_stores_nothing(self):
         source = (

@@ -60,6 +60,8 @@ def modf(x: ArrayLike, /, *outs: Any, out: Any = (), where: Any = True) -> tuple
 def spacing(x: ArrayLike, /) -> Tensor:
     """Return the step from `x` to the next number away from zero."""
     start = as_floating(x)
+    if start.dtype == f.float16:  # for which NumPy always steps upwards
+        return f.where(f.isinf(start), math.nan, f.nextafter(start, math.inf) - start)
     return f.where(start < 0, f.nextafter(start, -math.inf), f.nextafter(start, math.inf)) - start
 
 
