@@ -54,6 +54,9 @@ def _along_several(
         (kind if i == len(axes) - 1 else kind.replace("r", ""), None if s is None else s[i], axis)
         for i, axis in enumerate(axes)
     ]
+    if kind == "irfft" and s is not None and len({as_axis(i, x.ndim) for i in axes}) == len(s) > 1:
+        used = s[-1] // 2 + 1 if s[-1] and s[-1] > 0 else None  # the rest needs no transform
+        x = along(x, as_axis(axes[-1], x.ndim), slice(used))
     for own, n, axis in steps if kind == "irfft" else reversed(steps):
         x = _along_one(own, x, x.shape[axis] if n == -1 else n, axis, norm)
     return deliver(read(x), out)

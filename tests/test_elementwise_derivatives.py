@@ -64,3 +64,15 @@ def test_the_slopes_of_logaddexp_add_up_to_one_at_any_size():
     slopes = lf.grad(lambda a, b: lf.logaddexp(a, b).sum(), (0, 1))(a, b)
     np.testing.assert_array_equal(slopes, [[0.5, 0.5, 1, 0.5, 0], [0.5, 0.5, 0, 0.5, 1]])
     assert lf.grad(lf.grad(lf.logaddexp))(3.0, 3.0) == 0.25
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_reduction_with_logaddexp_keeps_small_terms_and_infinities():
+    inf = np.inf
+    x = np.array(
+        [[0, 5, -inf, inf, 0, 900], [-50, 5, -inf, 0, np.nan, 899], [-inf, 4, -inf, inf, 1, 0]]
+    )
+    for run in (lf.logaddexp.reduce, lf.compile(lambda x: lf.logaddexp.reduce(x))):
+        np.testing.assert_allclose(run(x), np.logaddexp.reduce(x), 1e-15)
+    slopes = lf.grad(lambda x: lf.logaddexp.reduce(x))(x[:, 1])
+    np.testing.assert_allclose(slopes, np.exp(x[:, 1]) / np.exp(x[:, 1]).sum(), 1e-15)

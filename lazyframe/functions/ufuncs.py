@@ -17,6 +17,7 @@ from lazyframe.functions.bridge import Bridged
 from lazyframe.graph import Node
 from lazyframe.primitives import elementwise, reductions, trees, views
 from lazyframe.primitives.elementwise import Elementwise, cast
+from lazyframe.primitives.sources import StopGradient
 from lazyframe.shapes import as_axis
 from lazyframe.tensor.frames import current
 from lazyframe.tensor.indexing import combine_at
@@ -200,7 +201,9 @@ class ufunc:
             f.broadcast_to(each, x.shape).transpose(*axes, *kept).reshape(count, *shape)
             for each in (x, where)
         )
-        if self.__name__ in _REORDERABLE and where is True and count:
+        if self.__name__ == "logaddexp" and where is True and count:
+            rows = _log_of_sum(rows)
+        elif self.__name__ in _REORDERABLE and where is True and count:
             rows = wrap(trees.tree_total(self._combined, [read(rows)])[0])
         total = rows[0] if initial is None else f.full(shape, initial, x.dtype)
         for i in range(initial is None, len(rows)):
@@ -237,3 +240,13 @@ class ufunc:
             return
         (value,) = (as_node(x, BOOL) for x in b) if is_logical else promoted(target, *b)[1:]
         combine_at(target, indices, value if self._kind else elementwise.negative(value), kind)
+
+
+def _log_of_sum(rows: Tensor) -> Tensor:
+    """Return `logaddexp` of all the rows, as one row, for one exponential of each element."""
+    wide = rows.astype(dtypes.widened(rows.dtype))
+    peak = wrap(StopGradient()(read(wide.max(0, keepdims=True))))
+    gaps = wide - (peak := f.where(f.isfinite(peak), peak, 0))
+    ones = (gaps == 0).astype(wide.dtype)  # kept apart, or they would swamp a small rest
+    rest = (f.exp(gaps) - ones).sum(0) + (ones.sum(0) - 1)
+    return (peak + f.log1p(rest)).astype(rows.dtype)
