@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from expressions import evaluate
 
+import lazyframe as lf
 from lazyframe import dtypes
 from lazyframe.backends.cpu import targets
 from lazyframe.errors import DeviceError
@@ -101,3 +102,13 @@ def test_the_target_can_be_chosen_among_those_that_run(monkeypatch):
     monkeypatch.setenv("LAZYFRAME_CPU", "abacus")
     with pytest.raises(DeviceError, match="abacus"):
         targets.host()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("target", targets.supported())
+def test_a_sum_of_quotients_leaves_out_its_idle_lanes(monkeypatch, target, dtype):
+    monkeypatch.setenv("LAZYFRAME_CPU", target)
+    for size, step in itertools.product([5, 17, 18], [1, 7]):
+        pair = [np.full(size * step, x, dtype)[::step] for x in (3, 2)]
+        assert lf.compile(lambda a, b: (a / b).sum())(*pair) == 1.5 * size
+        assert lf.compile(lambda a, b: (a / b + b).sum())(*pair) == 3.5 * size

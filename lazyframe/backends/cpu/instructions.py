@@ -49,6 +49,7 @@ def instruction(code: Function, expr: Apply | Fallback, args: Sequence[str], lan
         return _fallback(code, expr, args, lanes)
     opcode, dtype = expr.opcode, expr.args[-1].dtype
     kind, column = llvm_type(dtype, lanes), _COLUMN[dtype.kind]
+    suffix = f"{f'v{lanes}' if lanes > 1 else ''}f{8 * dtype.itemsize}"
 
     def defined_by(definition: Callable[..., Expr]) -> str:
         return expand(code, definition, dtype, args, lanes)
@@ -62,6 +63,10 @@ def instruction(code: Function, expr: Apply | Fallback, args: Sequence[str], lan
             one = code.emit(f"zext {llvm_type(BOOL, lanes)} {zero} to {kind}")
             divisor = code.emit(f"or {kind} {args[1]}, {one}")
             return code.emit(f"{_BINARY[opcode][column]} {kind} {args[0]}, {divisor}")
+        case "div" if lanes > 1:
+            # Without the fence, LLVM 22 may zero some lanes of a quotient by dividing 0 by 0 there.
+            quotient = code.emit(f"fdiv {kind} {args[0]}, {args[1]}")
+            return code.call(kind, f"llvm.arithmetic.fence.{suffix}", [(kind, quotient)])
         case _ if opcode in _BINARY:
             return code.emit(f"{_BINARY[opcode][column]} {kind} {args[0]}, {args[1]}")
         case "neg":
@@ -86,7 +91,6 @@ def instruction(code: Function, expr: Apply | Fallback, args: Sequence[str], lan
             return _avx512(code, opcode, dtype, args, lanes)
         case _ if opcode in portable.DEFINITIONS:
             return defined_by(portable.DEFINITIONS[opcode])
-    suffix = f"{f'v{lanes}' if lanes > 1 else ''}f{8 * dtype.itemsize}"
     name = f"llvm.{'fabs' if opcode == 'abs' else opcode}.{suffix}"
     return code.call(kind, name, [(kind, arg) for arg in args])
 
