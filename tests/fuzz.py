@@ -210,6 +210,8 @@ def differentiated(program, draw):
         np.testing.assert_allclose(np.asarray(got), np.asarray(want), 0, 1e-9 * scale)
     product = sum(np.sum(np.asarray(x) * t) for x, t in zip(grads, way, strict=True))
     np.testing.assert_allclose(float(tangent), product, 1e-8, 1e-8 * scale, err_msg="jvp")
+    if "astype" in repr(program) and any(x.dtype in ("f2", "f4") for x in arrays):
+        return  # a step this small is lost where a value passes through a narrower float
     np.testing.assert_allclose(product, slope, 1e-3, noise, err_msg="finite differences")
 
 
