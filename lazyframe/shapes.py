@@ -171,6 +171,6 @@ def _is_injective(shape: Shape, strides: tuple[int, ...]) -> bool:
     return True
 
 
-def power_of_two(least: int) -> int:
-    """Return the smallest power of two that is no less than a positive number."""
-    return 1 << (least - 1).bit_length()
+def power_of_two(least: float) -> int:
+    """Return the smallest of 1, 2, 4 and so on that is no less than a number."""
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()

@@ -23,7 +23,15 @@ from lazyframe.primitives.elementwise import Term, multiply
 from lazyframe.primitives.products import Bilinear, sum_of_products
 from lazyframe.primitives.reductions import SUM
 from lazyframe.primitives.sources import Iota
-from lazyframe.primitives.views import concatenate, in_each, reshape, slice_axis, view, zeros
+from lazyframe.primitives.views import (
+    concatenate,
+    flipped,
+    in_each,
+    reshape,
+    slice_axis,
+    view,
+    zeros,
+)
 from lazyframe.shapes import Layout
 
 
@@ -58,7 +66,7 @@ class Correlate(Bilinear):
         if linear[1]:
             return None, self(inputs[0], cotangent)
         shorter, longer = sorted((cotangent, inputs[1]), key=lambda x: x.size)
-        return correlate(longer, _backwards(shorter), shorter.size - 1, shorter.size - 1), None
+        return correlate(longer, flipped(shorter, 0), shorter.size - 1, shorter.size - 1), None
 
     def batch(self, result: Node, long: Batch, short: Batch) -> Node:
         layout = Layout(result.shape + short.shape, (1, 1))
@@ -80,9 +88,5 @@ def correlate(long: Node, short: Node, before: int, after: int) -> Node:
         parts = zeros((reach,), long.dtype), slice_axis(long, 0, slice(short.size - 1))
         return Correlate(reach)(concatenate(parts, 0), short)
 
-    leaving = _backwards(entering(_backwards(long), _backwards(short), after))
+    leaving = flipped(entering(flipped(long, 0), flipped(short, 0), after), 0)
     return concatenate([entering(long, short, before), Correlate()(long, short), leaving], 0)
-
-
-def _backwards(x: Node) -> Node:
-    return slice_axis(x, 0, slice(None, None, -1))

@@ -127,15 +127,10 @@ def inverse(a: Term) -> Term:
     return quotient(a, identity(a))
 
 
-def _reversed(x: Node, *axes: int) -> Node:
-    for axis in axes:
-        x = views.slice_axis(x, x.ndim + axis, slice(None, None, -1))
-    return x
-
-
 def solve_lower(a: Term, b: Term) -> Term:
     """Solve with a lower triangle, which is an upper one with all in reverse order."""
-    return Term(_reversed(Solve(True)(_reversed(a.node, -2, -1), _reversed(b.node, -2)), -2))
+    x = Solve(True)(views.flipped(a.node, -2, -1), views.flipped(b.node, -2))
+    return Term(views.flipped(x, -2))
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,9 +30,9 @@ from lazyframe.primitives.sources import Iota
 from lazyframe.primitives.trees import tree_running, tree_total
 from lazyframe.primitives.views import (
     broadcast_to,
+    flipped,
     permute,
     reshape,
-    slice_axis,
 )
 from lazyframe.shapes import Shape, contiguous
 
@@ -182,10 +182,7 @@ class Accumulate(Primitive):
         return Gather(contiguous(()))(tangent, Accumulate(MAX, self.axis)(places.node))
 
     def transpose(self, cotangent: Node, inputs: Nodes, linear: Sequence[bool]) -> Tangents:
-        backwards = slice(None, None, -1)
-        return (
-            slice_axis(self(slice_axis(cotangent, self.axis, backwards)), self.axis, backwards),
-        )
+        return (flipped(self(flipped(cotangent, self.axis)), self.axis),)
 
     def batch(self, result: Node, x: Batch) -> Node:
         return Accumulate(self.kind, self.axis + 1)(x.node)

@@ -207,6 +207,12 @@ def slice_axis(x: Node, axis: int, part: slice) -> Node:
     return view(x, contiguous(x.shape).sliced(axis, part))
 
 
+def flipped(x: Node, *axes: int) -> Node:
+    for axis in axes:
+        x = slice_axis(x, axis % x.ndim, slice(None, None, -1))
+    return x
+
+
 def broadcast_to(x: Node, shape: Shape) -> Node:
     return x if x.shape == shape else view(x, _stretched(x.shape, shape))
 

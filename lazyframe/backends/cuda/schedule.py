@@ -10,6 +10,7 @@ from lazyframe.kernel.expr import Load
 from lazyframe.kernel.index import Axis
 from lazyframe.kernel.loops import Pass, Store, is_shifted, shifts, volume
 from lazyframe.primitives.reductions import PRODUCT
+from lazyframe.shapes import power_of_two
 
 THREADS = 256  # of every block, so that any kernels can share a launch
 WARP = 32
@@ -58,10 +59,6 @@ def count(digits: Digits) -> int:
 
 def padded(nbytes: int) -> int:
     return nbytes + -nbytes % VECTOR_BYTES
-
-
-def power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
 def schedule(each: Pass, threads: int, ends: Mapping[Axis, int]) -> Schedule:
